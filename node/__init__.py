@@ -1,0 +1,1 @@
+"""The DICOM node: from received images to delivered results."""
