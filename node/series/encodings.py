@@ -1,0 +1,23 @@
+"""What pleura can read, and therefore all that its listener accepts."""
+
+from pydicom import uid
+
+SOP_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+
+LOSSLESS_TRANSFER_SYNTAXES = (
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.JPEGLSLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.JPEG2000Lossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.RLELossless,
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+)
+LOSSY_TRANSFER_SYNTAXES = (uid.JPEG2000, uid.HTJ2K, uid.JPEGLSNearLossless, uid.JPEGExtended12Bit)
+
+TRANSFER_SYNTAXES = LOSSLESS_TRANSFER_SYNTAXES + LOSSY_TRANSFER_SYNTAXES
+"""In order of preference, so that a sender that offers a choice never compresses with loss for pleura's sake."""

@@ -1,0 +1,39 @@
+"""What reading a series ends in."""
+
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from pleura.nets.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Where one slice came from."""
+
+    sop_class_uid: str
+    sop_instance_uid: str
+    number: int | None
+    """From 1 within a multi-frame image; None for a single-frame image."""
+    header: Dataset
+    """As the file has it, faults included, without pixel data. The frames of one image share it: don't change it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """One volume, assembled from the images of one series."""
+
+    volume: Volume
+    frames: tuple[Frame, ...]
+    """The source of each slice of `volume`, in its order."""
+    study_uid: str
+    series_uid: str
+    notes: tuple[str, ...] = ()
+    """Sentences that the results must carry as warnings, such as lossy compression."""
+    unreferable: str | None = None
+    """Why no valid DICOM object can refer to these images, if none can: their UIDs are broken."""
+
+    @property
+    def header(self) -> Dataset:
+        """For what all the images share: patient, study and series."""
+        return self.frames[0].header
