@@ -1,0 +1,7 @@
+"""From a label map to what may be said about it: measurements, their limits, and the change since the last study."""
+
+from pleura.node.findings.assess import measure
+from pleura.node.findings.change import with_change
+from pleura.node.findings.record import SMALLEST_EFFUSION_ML, Findings, Side, SideFindings, Size, Status
+
+__all__ = ["SMALLEST_EFFUSION_ML", "Findings", "Side", "SideFindings", "Size", "Status", "measure", "with_change"]

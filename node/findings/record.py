@@ -1,0 +1,107 @@
+"""The findings of one series, and their form in result.json."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
+from typing import Any, Self
+
+from pleura.nets.labels import Label
+
+SMALLEST_EFFUSION_ML = 15.0
+"""Less fluid than this on a side is not told apart from the network's noise, and is reported nowhere."""
+
+Point = tuple[float, float, float]
+
+
+class Side(StrEnum):
+    RIGHT = "right"
+    LEFT = "left"
+
+    @property
+    def lung(self) -> Label:
+        return Label[f"{self.name}_LUNG"]
+
+    @property
+    def effusion(self) -> Label:
+        return Label[f"{self.name}_EFFUSION"]
+
+
+class Status(StrEnum):
+    MEASURED = "measured"
+    AT_LEAST = "at_least"
+    NONE_DETECTED = "none_detected"
+    NOT_ASSESSED = "not_assessed"
+
+
+class Size(StrEnum):
+    NONE = "none"
+    SMALL = "small"
+    MODERATE = "moderate"
+    LARGE = "large"
+
+
+@dataclass(frozen=True)
+class SideFindings:
+    lung_ml: float
+    lung_status: Status
+    effusion_status: Status
+    effusion_ml: float | None = None
+    effusion_reason: str | None = None
+    """Why the status is `at_least` or `not_assessed`, as a clause."""
+    effusion_percent: float | None = None
+    """The fluid's share of the hemithorax, which is lung plus fluid."""
+    effusion_hu: float | None = None
+    effusion_depth_mm: float | None = None
+    effusion_depth_from_mm: Point | None = None
+    """The patient position of the front end of the line that the depth was taken on. It runs straight back."""
+    effusion_size: Size | None = None
+    effusion_change_ml: float | None = None
+
+    @property
+    def has_fluid(self) -> bool:
+        return self.effusion_status in (Status.MEASURED, Status.AT_LEAST)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        types = {
+            "lung_status": Status,
+            "effusion_status": Status,
+            "effusion_size": Size,
+            "effusion_depth_from_mm": tuple,
+        }
+        known = {field.name: stored[field.name] for field in fields(cls) if stored.get(field.name) is not None}
+        return cls(**known | {name: kind(known[name]) for name, kind in types.items() if name in known})
+
+
+@dataclass(frozen=True)
+class Findings:
+    right: SideFindings
+    left: SideFindings
+    warnings: tuple[str, ...] = ()
+    complete: bool = True
+    """The scan holds both sides whole, give or take the tips of the lungs."""
+    ends_in_lungs: bool = False
+    """The first or last slice cuts lung or fluid, so more slices would add to the result."""
+    smallest_effusion_ml: float = SMALLEST_EFFUSION_ML
+    prior_study_date: str | None = None
+    """The date, as YYYY-MM-DD, that each side's `effusion_change_ml` counts from."""
+
+    @property
+    def sides(self) -> dict[Side, SideFindings]:
+        return {Side.RIGHT: self.right, Side.LEFT: self.left}
+
+    @property
+    def reported_labels(self) -> list[Label]:
+        """The labels that results show. Fluid under the smallest reported volume is not among them."""
+        lungs = [side.lung for side, found in self.sides.items() if found.lung_ml]
+        return lungs + [side.effusion for side, found in self.sides.items() if found.has_fluid]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"warnings": list(self.warnings)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Takes a whole result.json. Keys that it doesn't know are passed over."""
+        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        sides = {side.value: SideFindings.from_json(stored[side]) for side in Side}
+        return cls(**known | sides | {"warnings": tuple(stored["warnings"])})
