@@ -1,0 +1,81 @@
+"""Real programs for tests, each on free loopback ports with its data in a folder of the test's.
+
+A test whose program is not installed is skipped.
+"""
+
+import io
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pydicom
+import pytest
+
+from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc, free_port
+
+ORTHANC_PLUGINS = Path("/usr/share/orthanc/plugins")
+
+
+def program(name):
+    """The path of a system program. pynetdicom puts its own `storescu` and others into the virtual environment."""
+    return shutil.which(name, path="/usr/bin:/usr/local/bin") or pytest.skip(f"needs {name}")
+
+
+def wait_for(condition, timeout_s=180):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {timeout_s} s"
+        time.sleep(0.2)
+    return value
+
+
+class Orthanc(PrivateOrthanc):
+    """`with Orthanc(folder) as orthanc:` gives REST at `orthanc.url` and DICOMweb under `/dicom-web`."""
+
+    def __init__(self, folder, *, dicom=False, plugins=("libOrthancDicomWeb.so",), **configuration):
+        paths = [ORTHANC_PLUGINS / plugin for plugin in plugins]
+        if not find_orthanc() or not all(path.exists() for path in paths):
+            pytest.skip("needs Debian's orthanc, orthanc-dicomweb and orthanc-python")
+        self.dicom_port = free_port()
+        defaults = {"Plugins": list(map(str, paths)), "DicomServerEnabled": dicom, "DicomPort": self.dicom_port}
+        super().__init__(folder, **defaults | configuration)
+
+    def find(self, level, **query):
+        return self.request("POST", "/tools/find", json={"Level": level, "Query": query, "Expand": True}).json()
+
+    def datasets(self, **query):
+        """The stored objects that match, such as `Modality="SEG"`."""
+        files = (self.request("GET", f"/instances/{found['ID']}/file") for found in self.find("Instance", **query))
+        return [pydicom.dcmread(io.BytesIO(file.content)) for file in files]
+
+
+def storescu(port, paths, *options):
+    """Send files to the node with DCMTK. Returns the finished process."""
+    command = [program("storescu"), "-aec", "PLEURA", *options, "127.0.0.1", str(port), *paths]
+    return subprocess.run(command, env=os.environ | {"TCP_NODELAY": "1"}, capture_output=True, text=True, timeout=300)
+
+
+@contextmanager
+def postgresql():
+    """Yields the URL of an empty database."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or pytest.skip("needs postgresql")
+    user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(name, *arguments):
+            subprocess.run([programs / name, "-D", folder, *arguments], user=user, cwd=folder, check=True)
+
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "--username=pleura", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off")
+        try:
+            yield f"postgresql://pleura@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
