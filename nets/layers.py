@@ -1,0 +1,79 @@
+"""The parts that every U-shaped network here shares. Tensors are (batch, channels, height, width)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+
+class ConvBlock(nn.Module):
+    """Convolution, batch norm, ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, *, stride: int = 1, dilation: int = 1) -> None:
+        super().__init__()
+        padding = (dilation * (kernel - 1) + 1 - stride) // 2
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu_(self.norm(self.conv(x)))
+
+    def fold_norm(self) -> None:
+        """Merge the trained batch norm into the convolution, for inference."""
+        if isinstance(self.norm, nn.BatchNorm2d):
+            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
+
+
+def double_conv(inputs: int, outputs: int, first_kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(ConvBlock(inputs, outputs, first_kernel, stride=stride), ConvBlock(outputs, outputs))
+
+
+def up_conv(inputs: int, outputs: int) -> nn.Module:
+    return nn.ConvTranspose2d(inputs, outputs, 2, stride=2)
+
+
+def resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Shrink by averaging, or enlarge bilinearly. Sizes are whole multiples of each other."""
+    if x.shape[-1] > size[-1]:
+        return F.avg_pool2d(x, x.shape[-1] // size[-1])
+    return x if x.shape[-1] == size[-1] else F.interpolate(x, size, mode="bilinear")
+
+
+def global_mean(x: Tensor) -> Tensor:
+    return x.mean((2, 3), keepdim=True)
+
+
+def excitation(channels: int) -> nn.Sequential:
+    """σ(W₂ · ReLU(W₁ · v)): a weight for each channel of a pooled map."""
+    hidden = max(channels // 4, 4)
+    return nn.Sequential(nn.Conv2d(channels, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, channels, 1), nn.Sigmoid())
+
+
+class Encoder(nn.Module):
+    """U-Net's contracting path. With a `stride` of 2, nothing runs at the image's full resolution."""
+
+    def __init__(self, inputs: int, widths: Sequence[int], stride: int) -> None:
+        super().__init__()
+        stem = double_conv(inputs, widths[0], first_kernel=stride + 2, stride=stride)
+        deeper = (nn.Sequential(nn.MaxPool2d(2), double_conv(*pair)) for pair in pairwise(widths))
+        self.levels = nn.ModuleList([stem, *deeper])
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [x := level(x) for level in self.levels]
+
+
+class AttentionGate(nn.Module):
+    """The gate of Attention U-Net (Oktay et al., 2018) and ANU-Net (Li et al., 2020), both baselines."""
+
+    def __init__(self, skip_channels: int, gate_channels: int) -> None:
+        super().__init__()
+        hidden = gate_channels // 2
+        self.weigh = nn.Sequential(
+            ConvBlock(skip_channels + gate_channels, hidden, 1), nn.Conv2d(hidden, 1, 1), nn.Sigmoid()
+        )
+
+    def forward(self, skip: Tensor, gate: Tensor) -> Tensor:
+        return skip * self.weigh(torch.cat([skip, gate], 1))

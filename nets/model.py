@@ -1,0 +1,74 @@
+"""A trained network with its card, ready to run."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor
+from torch.nn import functional as F
+
+from pleura.nets.architectures import build
+from pleura.nets.card import Card, Preprocessing
+from pleura.nets.layers import ConvBlock
+from pleura.nets.network import Network
+from pleura.nets.registry import ModelError, Registry
+
+
+def best_device(name: str | torch.device | None = None) -> torch.device:
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def context_indices(slices: Tensor, count: int, preprocessing: Preprocessing) -> Tensor:
+    """(len(slices), context): the slices that the network sees for each. Past the scan's ends, the last one repeats."""
+    return (slices[:, None] + slices.new_tensor(preprocessing.context)).clamp(0, count - 1)
+
+
+def to_channels(values: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """(batch, context, height, width) in HU to the network's input: each slice through each window."""
+    windowed = [((values - low) / (high - low)).clamp_(0, 1) for low, high in preprocessing.windows]
+    return torch.cat(windowed, 1).contiguous(memory_format=torch.channels_last)
+
+
+def resize_pictures(pictures: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(pictures.float(), size, mode="bilinear", antialias=True)
+
+
+def load_network(card: Card, weights: bytes) -> Network:
+    try:
+        network = build(card.architecture)
+        network.load_state_dict(load(weights))
+    except (SafetensorError, RuntimeError, KeyError, TypeError) as error:
+        raise ModelError(f"The weights of {card.version} don't fit the network that their card describes.") from error
+    return network
+
+
+class Model:
+    def __init__(self, card: Card, weights: bytes, device: str | torch.device | None = None) -> None:
+        self.card, self.device = card, best_device(device)
+        self.network = load_network(card, weights).eval().requires_grad_(False)
+        for block in list(self.network.modules()):
+            if isinstance(block, ConvBlock):
+                block.fold_norm()
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batch = 32 if self.device.type == "cuda" else 4
+
+    @classmethod
+    def load(cls, registry: Registry, version: str, device: str | torch.device | None = None) -> Self:
+        return cls(registry.card(version), registry.weights(version), device)
+
+    @torch.inference_mode()
+    def logits(self, values: Tensor) -> Tensor:
+        """(batch, context, height, width), of any height and width, to (batch, outputs, height, width)."""
+        height, width = values.shape[-2:]
+        padding = (0, -width % self.network.multiple, 0, -height % self.network.multiple)
+        channels = F.pad(to_channels(values, self.card.preprocessing), padding)
+        with torch.autocast("cuda", enabled=self.device.type == "cuda"):
+            return self.network(channels)[..., :height, :width].float()
+
+    def segment_picture(self, picture: Tensor) -> Tensor:
+        """The mask of one (height, width) picture, for a model that was trained on pictures."""
+        size = [self.card.preprocessing.picture_size or side for side in picture.shape]
+        logits = self.logits(resize_pictures(picture[None, None].to(self.device), size))
+        return resize_pictures(logits, picture.shape)[0, 0].cpu() > 0

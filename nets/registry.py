@@ -1,0 +1,123 @@
+"""Versions of the weights: the shipped ones, and the user's in `PLEURA_MODELS_DIR`.
+
+A version is a folder with `weights.safetensors` and `card.json`, and never changes. Beside the folders,
+`lung.promoted` and `effusion.promoted` list the promotions, the last of which is current.
+"""
+
+import hashlib
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from pleura.nets.card import Card
+from pleura.nets.files import replacing
+from pleura.nets.labels import Structure
+
+SHIPPED = Path(__file__).with_name("weights")
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+VERSION_NAME = re.compile(r"[A-Za-z0-9][\w.+-]{0,63}", re.ASCII)
+
+
+class ModelError(Exception):
+    """A version is missing, damaged or unfit. The text is for the user."""
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        return Card.from_json((folder / CARD).read_bytes())
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"The model card in {folder} can't be read: {error}") from error
+
+
+def read_weights(folder: Path) -> bytes:
+    """The safetensors file, checked against its card."""
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise ModelError(f"The weights in {folder} can't be read: {error.strerror}.") from error
+    if hashlib.sha256(weights).hexdigest() != read_card(folder).sha256:
+        raise ModelError(f"The weights in {folder} are damaged: their checksum is not the card's. Copy them again.")
+    return weights
+
+
+class Registry:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or Path(os.environ.get("PLEURA_MODELS_DIR") or user_data_path("pleura") / "models")
+
+    def __contains__(self, version: str) -> bool:
+        return version in self._folders()
+
+    def cards(self) -> list[Card]:
+        """Every version, oldest first."""
+        return sorted(map(self.card, self._folders()), key=lambda card: card.created)
+
+    def card(self, version: str) -> Card:
+        card = read_card(self.path(version))
+        if card.version != version:
+            raise ModelError(f"The folder {self.path(version)} holds version {card.version}; give it that name.")
+        return card
+
+    def path(self, version: str) -> Path:
+        folders = self._folders()
+        if version not in folders:
+            raise ModelError(f"There is no model version {version!r}; `pleura models list` shows them.")
+        return folders[version]
+
+    def weights(self, version: str) -> bytes:
+        return read_weights(self.path(version))
+
+    def current(self, structure: Structure) -> Card:
+        """The version last promoted, or else the newest shipped one."""
+        if promoted := self._promotions(structure):
+            return self.card(promoted[-1])
+        shipped = (read_card(card.parent) for card in SHIPPED.glob(f"*/{CARD}"))
+        return max((card for card in shipped if card.structure == structure), key=lambda card: card.created)
+
+    def add(self, card: Card, weights: bytes) -> Card:
+        self.check_new_name(card.version)
+        card = replace(card, sha256=hashlib.sha256(weights).hexdigest())
+        for name, content in ((WEIGHTS, weights), (CARD, card.to_json().encode())):  # the card makes it a version
+            with replacing(self.folder / card.version / name) as file:
+                file.write(content)
+        return card
+
+    def check_new_name(self, version: str) -> None:
+        if not VERSION_NAME.fullmatch(version):
+            raise ModelError(f"{version!r} can't name a version: use up to 64 letters, digits and . _ + -")
+        if version in self:
+            raise ModelError(f"Version {version} exists, and versions never change; choose another name.")
+
+    def promote(self, version: str) -> Card:
+        card = self.card(version)
+        if card.preprocessing.spacing_mm is None:
+            raise ModelError(f"{version} was trained on 2D pictures, so the node can't run it on CT.")
+        self.weights(version)
+        promotions = self._promotions(card.structure)
+        if promotions[-1:] != [version]:
+            self._record(card.structure, [*promotions, version])
+        return card
+
+    def rollback(self, structure: Structure) -> Card:
+        """Undo the last promotion, and return the version that is current again."""
+        promotions = self._promotions(structure)
+        if not promotions:
+            raise ModelError(f"No {structure} version has been promoted, so there is nothing to roll back.")
+        if len(promotions) > 1:
+            self.weights(promotions[-2])
+        self._record(structure, promotions[:-1])
+        return self.current(structure)
+
+    def _folders(self) -> dict[str, Path]:
+        # The user's come last, so that no later release can ship a version that hides one of theirs.
+        return {card.parent.name: card.parent for root in (SHIPPED, self.folder) for card in root.glob(f"*/{CARD}")}
+
+    def _promotions(self, structure: Structure) -> list[str]:
+        path = self.folder / f"{structure}.promoted"
+        return path.read_text().split() if path.exists() else []
+
+    def _record(self, structure: Structure, promotions: list[str]) -> None:
+        with replacing(self.folder / f"{structure}.promoted") as file:
+            file.write("".join(f"{version}\n" for version in promotions).encode())

@@ -1,0 +1,138 @@
+"""Resampling between a scan's own grid and the upright one that the networks see.
+
+The upright grid is even and free of shear, with axes (z, y, x) as close to the patient's as the slices' plane allows:
+head last, back last, left last. Going there resamples within each slice and then across slices; coming back undoes
+those steps in reverse. Both work a slab at a time, so memory does not grow with the scan's matrix times its length.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from pleura.nets.labels import LabelMap, Structure
+from pleura.nets.volume import AIR_HU, Floats, Grid
+
+SLAB = 8
+PATIENT_AXES = np.eye(3)[::-1]
+
+
+def interpolation(source_mm: Floats, target_mm: Floats) -> Floats:
+    """(targets, sources): linear interpolation between ascending positions, held constant beyond the ends."""
+    index = np.interp(target_mm, source_mm, np.arange(len(source_mm)))
+    return np.maximum(1 - np.abs(index[:, None] - np.arange(len(source_mm))), 0)
+
+
+def averaging(source: Grid, target_mm: Floats, step_mm: float) -> Floats:
+    """As `interpolation`, but where the source's slices are closer than `step_mm` it averages all that are in reach."""
+    nearness = np.maximum(1 - np.abs(target_mm[:, None] - source.depths_mm) / step_mm, 0) * source.extents_mm
+    thin = np.interp(target_mm, source.depths_mm, source.extents_mm) < step_mm
+    thin &= nearness.any(1)
+    weights = np.where(thin[:, None], nearness, interpolation(source.depths_mm, target_mm))
+    return weights / weights.sum(1, keepdims=True)
+
+
+def span(occupied: NDArray[np.bool_]) -> slice:
+    """From the first true element to the last."""
+    where = np.flatnonzero(occupied)
+    return slice(int(where[0]), int(where[-1]) + 1) if len(where) else slice(0, 0)
+
+
+def _plane_axes(grid: Grid) -> Floats:
+    """(3, 2): takes a displacement in millimetres to (columns, rows)."""
+    return np.linalg.pinv(np.stack([grid.column_step_mm, grid.row_step_mm]))
+
+
+def _sample(planes: Tensor, source: Grid, target: Grid, shifts_mm: Floats, box: tuple[slice, slice]) -> Tensor:
+    """Planes on `source`'s pixels, read at `box` of `target`'s, whose origins lie `shifts_mm` from theirs."""
+    axes = _plane_axes(source) * 2 / [source.columns, source.rows]
+    starts = shifts_mm @ axes + 1 / np.array([source.columns, source.rows]) - 1
+    rows, columns = (np.arange(side.start, side.stop)[:, None] for side in box)
+    down, across, starts = (
+        planes.new_tensor(part)
+        for part in (rows * (target.row_step_mm @ axes), columns * (target.column_step_mm @ axes), starts)
+    )
+    points = (down[:, None] + across) + starts[:, None, None]
+    return F.grid_sample(planes[:, None], points, align_corners=False)[:, 0]
+
+
+def _binned(grid: Grid, rows: int, columns: int) -> Grid:
+    corner_mm = (rows - 1) / 2 * grid.row_step_mm + (columns - 1) / 2 * grid.column_step_mm
+    steps_mm = rows * grid.row_step_mm, columns * grid.column_step_mm
+    return Grid(grid.origins_mm + corner_mm, *steps_mm, -(-grid.rows // rows), -(-grid.columns // columns))
+
+
+class Upright:
+    """The upright grid that covers `source` at `spacing_mm` (z, y, x), and the way there and back."""
+
+    def __init__(self, source: Grid, spacing_mm: tuple[float, float, float]) -> None:
+        self.source = source
+        self.stack_axis = int(np.abs(PATIENT_AXES @ source.normal).argmax())
+        row_axis, column_axis = (axis for axis in range(3) if axis != self.stack_axis)
+        normal = source.normal * np.sign(source.normal @ PATIENT_AXES[self.stack_axis])
+        across = PATIENT_AXES[column_axis] - (PATIENT_AXES[column_axis] @ normal) * normal
+        across /= np.linalg.norm(across)
+        down = np.cross(normal, across)
+        axes = np.stack([normal, down * np.sign(down @ PATIENT_AXES[row_axis]), across])
+        self.steps_mm = np.array(spacing_mm)[[self.stack_axis, row_axis, column_axis]]
+
+        every = np.arange(source.shape[0])[:, None, None]
+        corners = source.positions_mm(every, [[0], [source.rows - 1]], [0, source.columns - 1]).reshape(-1, 3) @ axes.T
+        low, high = corners.min(0), corners.max(0)
+        counts = np.maximum(np.rint((high - low) / self.steps_mm + 1e-3).astype(int) + 1, 2)
+        origin = ((low + high) / 2 - (counts - 1) / 2 * self.steps_mm) @ axes  # centred, so flips change nothing
+        affine = np.column_stack([*(axes * self.steps_mm[:, None]), origin])
+        self.stacked = Grid.from_affine(affine, tuple(counts.tolist()))
+        """The upright grid with the source's slice axis first."""
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of what `resample` returns."""
+        stacked, order = self.stacked, np.insert([1, 2], self.stack_axis, 0)
+        steps = np.stack([stacked.origins_mm[1] - stacked.origins_mm[0], stacked.row_step_mm, stacked.column_step_mm])
+        affine = np.column_stack([*steps[order], stacked.origins_mm[0]])
+        return Grid.from_affine(affine, tuple(stacked.shape[axis] for axis in order))
+
+    def resample(self, values: NDArray, device: torch.device | str = "cpu", floor: float = AIR_HU) -> Tensor:
+        """`values` on the upright grid, as floats. Padding below `floor`, and all outside the scan, becomes `floor`."""
+        source, target = self.source, self.stacked
+        bins = [max(int(step / pixel + 0.2), 1) for step, pixel in zip(self.steps_mm[1:], source.pixel_mm, strict=True)]
+        binned = _binned(source, *bins)
+        weights = averaging(source, target.origins_mm @ source.normal, self.steps_mm[0])
+        whole = slice(0, target.rows), slice(0, target.columns)
+        result = torch.zeros(target.shape, device=device)
+        for start in range(0, len(values), SLAB):
+            slab = slice(start, start + SLAB)
+            planes = torch.from_numpy(values[slab].astype(np.float32, order="C")).to(device).sub_(floor).relu_()
+            if bins != [1, 1]:
+                planes = F.avg_pool2d(planes, bins, ceil_mode=True)
+            planes = _sample(planes, binned, target, target.origins_mm[0] - binned.origins_mm[slab], whole)
+            reached = span(weights[:, slab].any(1))
+            result[reached].flatten(1).addmm_(planes.new_tensor(weights[reached, slab]), planes.flatten(1))
+        return result.add_(floor).movedim(0, self.stack_axis).contiguous()
+
+    def paint(self, labels: LabelMap, sided: Tensor, structure: Structure) -> None:
+        """Label the source's voxels where `sided`, on the upright grid, is below −0.5 (right) or above 0.5 (left)."""
+        source, stacked, sided = self.source, self.stacked, sided.movedim(self.stack_axis, 0)
+        weights = interpolation(stacked.depths_mm, source.origins_mm @ stacked.normal)
+        for start in range(0, len(labels), SLAB):
+            slab = slice(start, start + SLAB)
+            needed = span(weights[slab].any(0))
+            planes = torch.tensordot(sided.new_tensor(weights[slab, needed]), sided[needed], 1)
+            if box := self._source_box(slab, (planes.abs().amax(0) > 0.5).cpu().numpy()):
+                planes = _sample(planes, stacked, source, source.origins_mm[slab] - stacked.origins_mm[0], box)
+                for label, inside in zip(structure.labels, (planes < -0.5, planes > 0.5), strict=True):
+                    np.copyto(labels[slab, *box], np.uint8(label), where=inside.cpu().numpy())
+
+    def _source_box(self, slab: slice, occupied: NDArray[np.bool_]) -> tuple[slice, slice] | None:
+        """The rows and columns of a slab of the source that cover what is `occupied` in the upright plane."""
+        if not occupied.any():
+            return None
+        rows, columns = span(occupied.any(1)), span(occupied.any(0))
+        corners = self.stacked.positions_mm(0, [[rows.start - 1], [rows.stop]], [columns.start - 1, columns.stop])
+        pixels = (corners.reshape(4, 1, 3) - self.source.origins_mm[slab]) @ _plane_axes(self.source)
+        size = self.source.columns, self.source.rows
+        left, top = np.floor(pixels.min((0, 1))).clip(0, size).astype(int)
+        right, bottom = (np.ceil(pixels.max((0, 1))) + 1).clip(0, size).astype(int)
+        return (slice(top, bottom), slice(left, right)) if top < bottom and left < right else None
