@@ -7,7 +7,7 @@ from pydicom import Dataset
 from pleura.nets.volume import Volume
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Frame:
     """Where one slice came from."""
 
@@ -15,8 +15,6 @@ class Frame:
     sop_instance_uid: str
     number: int | None
     """From 1 within a multi-frame image; None for a single-frame image."""
-    header: Dataset
-    """As the file has it, faults included, without pixel data. The frames of one image share it: don't change it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +24,11 @@ class Stack:
     volume: Volume
     frames: tuple[Frame, ...]
     """The source of each slice of `volume`, in its order."""
+    header: Dataset
+    """The first slice's, for patient, study and series: as its file has it, faults included, without pixel data."""
     study_uid: str
     series_uid: str
     notes: tuple[str, ...] = ()
     """Sentences that the results must carry as warnings, such as lossy compression."""
     unreferable: str | None = None
     """Why no valid DICOM object can refer to these images, if none can: their UIDs are broken."""
-
-    @property
-    def header(self) -> Dataset:
-        """For what all the images share: patient, study and series."""
-        return self.frames[0].header

@@ -1,0 +1,80 @@
+"""The attributes of one frame, wherever its header keeps them and however badly they are written."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+from pydicom import Dataset
+from pydicom.datadict import keyword_dict
+
+_FUNCTIONAL_GROUPS = (
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
+    "CTImageFrameTypeSequence",
+    "CTReconstructionSequence",
+    "CardiacSynchronizationSequence",
+    "RespiratorySynchronizationSequence",
+    "FrameContentSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "PlaneOrientationSequence",
+    "PlanePositionSequence",
+)
+
+
+class Attributes:
+    """Values straight from the bytes. pydicom's conversion costs more than its parsing, and raises on bad values."""
+
+    def __init__(self, elements: dict[int, Any]) -> None:
+        self._elements = elements
+
+    @classmethod
+    def of(cls, header: Dataset) -> Self:
+        """`header` must be freshly parsed: pydicom replaces an element's bytes when it is first used."""
+        return cls(_elements(header))
+
+    def frames(self, header: Dataset) -> Iterator["Attributes"]:
+        """One for each frame, with its functional groups laid over the image's own attributes."""
+        shared = dict(self._elements)
+        for groups in header.get("SharedFunctionalGroupsSequence") or ():
+            shared |= _flatten(groups)
+        for groups in header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]:
+            yield Attributes(shared | _flatten(groups))
+
+    def raw(self, keyword: str) -> bytes:
+        value = getattr(self._elements.get(keyword_dict[keyword]), "value", None)
+        return value if isinstance(value, bytes) else b""
+
+    def text(self, keyword: str) -> str:
+        """For codes, UIDs, dates and numbers, which no character set affects. Empty if absent."""
+        return self.raw(keyword).decode("latin-1").strip("\0 ")
+
+    def integer(self, keyword: str) -> int | None:
+        """For binary values, taken as unsigned."""
+        if not (value := self.raw(keyword)):
+            return None
+        return int.from_bytes(value, "little" if self._elements[keyword_dict[keyword]].is_little_endian else "big")
+
+    def numbers(self, keyword: str) -> tuple[float, ...]:
+        """For decimal strings, with a point or a comma. Empty if absent or malformed."""
+        try:
+            values = tuple(float(value) for value in self.text(keyword).replace(",", ".").split("\\"))
+        except ValueError:
+            return ()
+        return values if all(map(math.isfinite, values)) else ()
+
+    def number(self, keyword: str, default: float) -> float:
+        return next(iter(self.numbers(keyword)), default)
+
+
+def _elements(dataset: Dataset) -> dict[int, Any]:
+    return {int(tag): element for tag, element in dataset.items()}
+
+
+def _flatten(groups: Dataset) -> dict[int, Any]:
+    present, flat = _elements(groups), {}
+    for keyword in _FUNCTIONAL_GROUPS:
+        if keyword_dict[keyword] in present:
+            for item in groups[keyword].value:
+                flat.update(_elements(item))
+    return flat

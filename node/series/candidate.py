@@ -1,0 +1,105 @@
+"""A volume that is known from its headers, and not yet decoded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.nets.volume import Grid, Volume
+from pleura.node.refusal import Refusal
+from pleura.node.series import ranking, steps
+from pleura.node.series.decoding import decode
+from pleura.node.series.dicom_file import read_header
+from pleura.node.series.encodings import SOP_CLASSES
+from pleura.node.series.hounsfield import check_hounsfield
+from pleura.node.series.identity import Series, is_uid
+from pleura.node.series.slices import Image, Slice
+from pleura.node.series.stack import Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    series: Series
+    grid: Grid = field(repr=False)
+    slices: tuple[Slice, ...] = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def images(self) -> list[Image]:
+        return list(dict.fromkeys(each.image for each in self.slices))
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(image.pixels.path for image in self.images)
+
+    @property
+    def rank(self) -> tuple[tuple[float, ...], str]:
+        """Lower is better. The UID settles a tie, so that the order in which series arrive changes nothing."""
+        return ranking.drawbacks(self), self.series.uid
+
+    @property
+    def has_hole(self) -> bool:
+        """Whether slices seem to be missing, as they do while a series is still arriving."""
+        return bool((steps.holes(self.grid) | steps.gaps(self.grid)).any())
+
+    @property
+    def lossy(self) -> bool:
+        return any(each.image.lossy for each in self.slices)
+
+    @property
+    def unreferable(self) -> str | None:
+        """Why no valid DICOM object can refer to these images, if none can."""
+        faults = list(self._identity_faults())
+        if not faults:
+            return None
+        return f"No valid SEG can refer to these images, since {' and '.join(faults)}; anonymise them with valid UIDs."
+
+    def load(self) -> Stack:
+        """Decode the pixels. Raises Refusal if they are damaged or not Hounsfield units."""
+        volume = Volume(self._decode(), self.grid)
+        check_hounsfield(volume.hu)
+        frames = tuple(each.source for each in self.slices)
+        header = read_header(self.slices[0].image.pixels.path)
+        notes = (*self.notes, *self._image_notes())
+        return Stack(volume, frames, header, self.series.study_uid, self.series.uid, notes, self.unreferable)
+
+    def _decode(self) -> NDArray[np.int16]:
+        hu = np.empty(self.grid.shape, np.int16)
+        planes = dict(zip(self.slices, hu, strict=True))
+        for each, pixels in decode(self.slices):
+            if pixels is None:
+                frame = f"frame {each.source.number} of " if each.source.number else ""
+                raise Refusal(
+                    f"The pixel data of {frame}image {each.number} is truncated or damaged; send the series again."
+                )
+            planes[each][:] = pixels
+        return hu
+
+    def _image_notes(self) -> Iterator[str]:
+        if self.lossy:
+            yield "The images have been through lossy compression."
+        if any(image.child for image in self.images):
+            yield "The patient is a child, and the networks were trained on adults only."
+        if count := np.count_nonzero(steps.holes(self.grid) & ~steps.gaps(self.grid)):
+            yield f"Slices are missing in {count} place{'s' * (count > 1)}; volumes are measured across."
+
+    def _identity_faults(self) -> Iterator[str]:
+        images = self.images
+        instance_uids = {image.sop_instance_uid for image in images}
+        references = {image.frame_of_reference_uid for image in images}
+        for name, uids in {
+            "Study Instance": [self.series.study_uid],
+            "Series Instance": [self.series.uid],
+            "SOP Instance": instance_uids,
+            "Frame of Reference": references,
+        }.items():
+            if not all(map(is_uid, uids)):
+                yield f"the {name} UID is missing or invalid"
+        if any(image.sop_class_uid not in SOP_CLASSES for image in images):
+            yield "the SOP Class UID is missing or invalid"
+        if len(instance_uids) < len(images):
+            yield "several share a SOP Instance UID"
+        if len(references) > 1:
+            yield "the Frame of Reference differs between them"

@@ -1,0 +1,82 @@
+"""From a file's pixel data to Hounsfield units."""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.encaps import generate_frames
+
+from pleura.nets.volume import AIR_HU
+from pleura.node.series.codecs import stored_values
+from pleura.node.series.hounsfield import to_hu
+from pleura.node.series.slices import Image, Slice
+
+Pixels = NDArray[np.int16]
+
+_THREADS = min(os.cpu_count() or 1, 8)
+
+
+def decode(slices: Sequence[Slice]) -> Iterator[tuple[Slice, Pixels | None]]:
+    """Each slice with its HU, or with None if it is damaged, in no set order.
+
+    The codecs release the interpreter lock, so threads share the work. Only a few frames are in memory at once.
+    """
+    by_image: dict[Image, dict[int, Slice]] = defaultdict(dict)
+    for each in slices:
+        by_image[each.image][each.index] = each
+    waiting: deque[Future[tuple[Slice, Pixels | None]]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for image, wanted in by_image.items():
+            for each, data in _encoded_frames(image, wanted):
+                waiting.append(pool.submit(_decode_frame, each, data))
+                if len(waiting) > 2 * _THREADS:
+                    yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _encoded_frames(image: Image, wanted: dict[int, Slice]) -> Iterator[tuple[Slice, bytes]]:
+    """The bytes of each wanted frame; none for a frame that the file doesn't reach."""
+    plane, missing = next(iter(wanted.values())).plane, dict(wanted)
+    frame_bytes = plane.rows * plane.columns * image.bits_allocated // 8
+    try:
+        with image.pixels.open() as stream:
+            if image.pixels.length is None:
+                frames = generate_frames(stream, number_of_frames=image.frames)
+            else:
+                # Any other length means that Rows or Columns is wrong, and would scramble the picture.
+                fits = 0 <= image.pixels.length - image.frames * frame_bytes < plane.columns
+                frames = (stream.read(frame_bytes) for _ in range(image.frames if fits else 0))
+            for index, data in enumerate(islice(frames, max(wanted) + 1)):
+                if index in wanted:
+                    yield missing.pop(index), data
+    except OSError:
+        raise  # A fault of the disk's is not the series' fault.
+    except Exception:  # pydicom has no one exception for a broken list of fragments.
+        pass
+    yield from ((each, b"") for each in missing.values())
+
+
+def _decode_frame(each: Slice, data: bytes) -> tuple[Slice, Pixels | None]:
+    try:
+        stored = stored_values(data, each.image, (each.plane.rows, each.plane.columns))
+    except (ValueError, RuntimeError):
+        return each, None
+    hu = to_hu(stored, each.slope, each.intercept)
+    if padding := each.image.padding:
+        _clear_padding(hu, stored, padding, max(end * each.slope + each.intercept for end in padding))
+    return each, hu
+
+
+def _clear_padding(hu: Pixels, stored: NDArray[np.integer], padding: tuple[int, int], padding_hu: float) -> None:
+    if padding_hu <= AIR_HU:
+        return  # `to_hu` has made it air.
+    padded = (stored >= padding[0]) & (stored <= padding[1])
+    # Some scanners declare a value that tissue has too, even that of water. True padding runs in from a side.
+    from_left = np.logical_and.accumulate(padded, axis=1)
+    from_right = np.logical_and.accumulate(padded[:, ::-1], axis=1)[:, ::-1]
+    hu[from_left | from_right] = AIR_HU

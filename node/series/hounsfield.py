@@ -1,0 +1,39 @@
+"""Hounsfield units: converting to them, and noticing values that can't be."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.nets.volume import AIR_HU
+from pleura.node.refusal import Refusal
+
+_MAX_HU = np.iinfo(np.int16).max
+
+
+def to_hu(stored: NDArray[np.number], slope: float = 1, intercept: float = 0) -> NDArray[np.int16]:
+    """Nothing is thinner than air, so what lies below it, or is not a number, is padding and becomes air."""
+    values = np.multiply(stored, slope, dtype=np.float32)
+    values += intercept
+    np.fmax(values, AIR_HU, out=values)
+    np.minimum(values, _MAX_HU, out=values)
+    return np.rint(values, out=values).astype(np.int16)
+
+
+def check_hounsfield(hu: NDArray[np.int16]) -> None:
+    """A chest has air and soft tissue, and little that is as dense as compact bone.
+
+    Windowed, normalised and 8-bit exports have no air. A lost intercept turns tissue into bone, a doubled one into air.
+    """
+    sample = hu[tuple(slice(None, None, max(1, length // 48)) for length in hu.shape)]
+    solid = sample[sample > -500]
+    if len(solid) > 0.99 * sample.size:
+        sign = "nothing is as thin as air"
+    elif np.count_nonzero(abs(solid) < 200) < 0.005 * sample.size:
+        sign = "nothing is as dense as soft tissue"
+    elif np.count_nonzero(solid > 800) > 0.25 * len(solid):
+        sign = "too much is as dense as bone"
+    else:
+        return
+    raise Refusal(
+        f"Its values are not Hounsfield units (HU), or it shows no lungs: they run from {sample.min()} to "
+        f"{sample.max()}, and {sign}; send a chest CT as the scanner wrote it, with no window or normalisation."
+    )

@@ -1,0 +1,54 @@
+"""How little and how much pleura reads. Each limit is checked from headers, before anything large is allocated."""
+
+import numpy as np
+
+from pleura.nets.volume import Floats, Grid
+from pleura.node.refusal import Refusal
+
+GIB = 2**30
+
+MIN_SLICES = 8
+MAX_SLICES = 10_000
+MAX_MATRIX = 2048
+MAX_DECODED_BYTES = 8 * GIB
+MAX_WIDTH_MM = 1200
+MAX_LENGTH_MM = 2500
+MAX_DEFLATED_BYTES = 2 * GIB
+MAX_ZIP_BYTES = 16 * GIB
+MAX_ZIP_FILES = 200_000
+
+
+def check_shape(slices: int, rows: int, columns: int) -> None:
+    if slices > MAX_SLICES:
+        raise Refusal(f"It has {slices:,} slices, over the limit of {MAX_SLICES:,}; send a thicker reconstruction.")
+    if max(rows, columns) > MAX_MATRIX:
+        raise Refusal(
+            f"Its matrix of {rows} × {columns} is over the limit of {MAX_MATRIX} a side; send a smaller reconstruction."
+        )
+    if (size := 2 * slices * rows * columns) > MAX_DECODED_BYTES:
+        raise Refusal(
+            f"It would decode to {size / GIB:.1f} GiB, over the limit of {MAX_DECODED_BYTES // GIB} GiB; "
+            "send a thicker reconstruction."
+        )
+
+
+def check_enough(slices: int) -> None:
+    if slices < MIN_SLICES:
+        raise Refusal(f"It has too few slices ({slices}, and a volume needs {MIN_SLICES}); send the whole series.")
+
+
+def check_length(grid: Grid) -> None:
+    """The networks resample by physical size, so a false spacing would cost as much memory as a huge matrix."""
+    width_mm, depth_mm, length_mm = np.ptp(bounds_mm(grid), axis=0)
+    if max(width_mm, depth_mm) > MAX_WIDTH_MM or length_mm > MAX_LENGTH_MM:
+        raise Refusal(
+            f"It measures {width_mm:.0f} × {depth_mm:.0f} × {length_mm:.0f} mm, over the limit of {MAX_WIDTH_MM} mm "
+            f"across and {MAX_LENGTH_MM} mm from head to foot; check its pixel spacing and slice positions."
+        )
+
+
+def bounds_mm(grid: Grid) -> Floats:
+    """(2, 3): the least and the greatest patient position of any voxel."""
+    slices, rows, columns = np.ix_(range(grid.shape[0]), [0, grid.rows - 1], [0, grid.columns - 1])
+    corners = grid.positions_mm(slices, rows, columns).reshape(-1, 3)
+    return np.array([corners.min(axis=0), corners.max(axis=0)])

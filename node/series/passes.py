@@ -1,0 +1,158 @@
+"""Untangling the slices of one series into volumes: by plane, then by phase or pass, without repeats."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from pleura.nets.volume import Floats
+from pleura.node.refusal import Refusal
+from pleura.node.series.decoding import decode
+from pleura.node.series.limits import MIN_SLICES, check_shape
+from pleura.node.series.slices import PASS_MARKS, Plane, Slice
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+_SAME_MM = 0.02
+_MAX_PLANES = 64
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def by_plane(slices: list[Slice]) -> list[list[Slice]]:
+    planes: dict[Plane, list[Slice]] = {}
+    for plane, members in sorted(grouped(slices, lambda each: each.plane).items(), key=lambda item: -len(item[1])):
+        # A rotating or curved reformat has a plane for every image; comparing them all would take quadratic time.
+        known = (other for other, _ in zip(planes, range(_MAX_PLANES), strict=False) if plane.matches(other))
+        planes.setdefault(next(known, plane), []).extend(members)
+    return list(planes.values())
+
+
+class Passes:
+    """Splits slices that share a plane. Each list that it returns is in order along the normal."""
+
+    def __init__(self, slices: list[Slice], normal: Floats) -> None:
+        depths = np.array([each.origin_mm for each in slices]) @ normal
+        self._depth_mm = dict(zip(slices, depths.tolist(), strict=True))
+
+    def split(self) -> list[list[Slice]]:
+        passes = [self._sorted(self._depth_mm)]
+        for index in range(len(PASS_MARKS)):
+            passes = [part for slices in passes for part in self._split_on_mark(slices, index)]
+        return [part for slices in passes for part in self._split_unmarked(self._without_copies(slices))]
+
+    def one_per_position(self, slices: list[Slice]) -> list[Slice]:
+        """Blocks of one scan can share the slice at their seam. More rivals than that are two volumes."""
+        positions = self._positions(slices)
+        rivals = sum(len(position) > 1 for position in positions)
+        numbers = {(each.time, each.number, each.index) for each in slices}
+        numbered_twice = 1 < len(numbers) < 0.9 * len(slices)
+        if rivals > max(1, len(positions) / 8) or (numbered_twice and self._is_tangled(slices)):
+            if len(positions) >= MIN_SLICES:
+                raise Refusal(
+                    "It mixes several volumes over the same positions, and no attribute tells them apart; "
+                    "send each as a series of its own, or put each in its own folder."
+                )
+        return [position[0] for position in positions]
+
+    def _split_on_mark(self, slices: list[Slice], index: int) -> list[list[Slice]]:
+        groups = grouped(slices, lambda each: each.marks[index])
+        return self._pack(groups[mark] for mark in sorted(groups, key=lambda mark: (len(mark), mark)))
+
+    def _split_unmarked(self, slices: list[Slice]) -> list[list[Slice]]:
+        """Folders and numbering often mean nothing, so they count only where they turn a tangle into clean volumes."""
+        if self._is_tangled(slices):
+            for divide in (self._folders, self._sweeps, self._turns):
+                groups = divide(slices)
+                if len(slices) >= MIN_SLICES * len(groups) > 0:
+                    parts = self._pack(groups)
+                    if len(parts) > 1 and not any(map(self._is_tangled, parts)):
+                        return parts
+        return [slices]
+
+    def _pack(self, groups: Iterable[list[Slice]]) -> list[list[Slice]]:
+        """Join groups that don't overlap: scanners change marks such as AcquisitionNumber within one true volume."""
+        passes: list[tuple[list[Slice], list[tuple[float, float]]]] = []
+        for group in groups:
+            depths = [self._depth_mm[each] for each in group]
+            low, high = min(depths) + _SAME_MM, max(depths) - _SAME_MM
+            free = (each for each in passes if all(high <= start or low >= end for start, end in each[1]))
+            if (joined := next(free, None)) is None:
+                passes.append(joined := ([], []))
+            joined[0].extend(group)
+            if low < high:  # A lone position claims no range, so a mark that differs on every slice splits nothing.
+                joined[1].append((min(depths), max(depths)))
+        return [self._sorted(slices) for slices, _ in passes]
+
+    def _without_copies(self, slices: list[Slice]) -> list[Slice]:
+        """Drop what was sent twice. UIDs prove nothing either way, so the pixels decide."""
+        positions = self._positions(slices)
+        if len(positions) == len(slices) or len(positions) < MIN_SLICES:
+            return slices
+        check_shape(len(positions), slices[0].plane.rows, slices[0].plane.columns)
+        repeated = [each for position in positions if len(position) > 1 for each in position]
+        content = {each: zlib.crc32(hu.data) for each, hu in decode(repeated) if hu is not None}
+        kept = []
+        for position in positions:
+            intact = [each for each in position if each in content] or position[:1]
+            kept += [copies[0] for copies in grouped(intact, content.get).values()]
+        return kept
+
+    def _folders(self, slices: list[Slice]) -> list[list[Slice]]:
+        return list(grouped(slices, lambda each: each.image.pixels.path.parent).values())
+
+    def _sweeps(self, slices: list[Slice]) -> list[list[Slice]]:
+        """In the order of acquisition, a new pass starts where the table stops or turns back."""
+        first, *rest = sorted(slices, key=_acquisition_order)
+        sweeps = [[first]]
+        for each in rest:
+            depths = [self._depth_mm[other] for other in (*sweeps[-1][-2:], each)]
+            steps = [after - before for before, after in pairwise(depths)]
+            if abs(steps[-1]) > _SAME_MM and steps[0] * steps[-1] > 0:
+                sweeps[-1].append(each)
+            else:
+                sweeps.append([each])
+        return sweeps
+
+    def _turns(self, slices: list[Slice]) -> list[list[Slice]]:
+        """A cine scan takes every phase at one position, numbered in turn, before it moves on."""
+        positions = [sorted(position, key=_rank) for position in self._positions(slices)]
+        in_turn = all(_rank(b) == _rank(a) + 1 for position in positions for a, b in pairwise(position))
+        if not in_turn or len({len(position) for position in positions}) > 1:
+            return []
+        return [list(phase) for phase in zip(*positions, strict=True)]
+
+    def _is_tangled(self, slices: list[Slice]) -> bool:
+        """Whether positions repeat or zigzag, as they do where two volumes are shuffled together."""
+        origins = np.array([each.origin_mm for each in slices])
+        swerves = np.linalg.norm(np.diff(origins, 2, axis=0), axis=1) > 0.25
+        return np.count_nonzero(swerves) >= MIN_SLICES or len(self._positions(slices)) < len(slices)
+
+    def _positions(self, slices: list[Slice]) -> list[list[Slice]]:
+        positions = [slices[:1]]
+        for before, each in pairwise(slices):
+            if self._depth_mm[each] - self._depth_mm[before] > _SAME_MM:
+                positions.append([])
+            positions[-1].append(each)
+        return positions
+
+    def _sorted(self, slices: Iterable[Slice]) -> list[Slice]:
+        """Ties go by number and UID, so that the order in which files arrive changes nothing."""
+        return sorted(slices, key=lambda each: (self._depth_mm[each], _rank(each), each.image.sop_instance_uid))
+
+
+def _rank(each: Slice) -> int:
+    return each.number + each.index
+
+
+def _acquisition_order(each: Slice) -> tuple[str, int, int]:
+    return each.time, each.number, each.index

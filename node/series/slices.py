@@ -1,0 +1,178 @@
+"""All that assembly and decoding need from a header, in a record small enough to keep for every file."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pleura.node.refusal import Refusal
+from pleura.node.series.attributes import Attributes
+from pleura.node.series.dicom_file import PixelData
+from pleura.node.series.eligibility import is_child
+from pleura.node.series.encodings import LOSSY_TRANSFER_SYNTAXES, TRANSFER_SYNTAXES
+from pleura.node.series.identity import Series
+from pleura.node.series.stack import Frame
+
+PASS_MARKS = (
+    "IssuerOfPatientID",
+    "PatientBirthDate",
+    "PatientSex",
+    "SeriesNumber",
+    "FrameOfReferenceUID",
+    "ImageType",
+    "FrameType",
+    "ConvolutionKernel",
+    "KVP",
+    "StackID",
+    "TemporalPositionIndex",
+    "TemporalPositionIdentifier",
+    "NominalPercentageOfCardiacPhase",
+    "NominalPercentageOfRespiratoryPhase",
+    "AcquisitionNumber",
+    "FrameAcquisitionNumber",
+    "LossyImageCompression",
+)
+"""Attributes that can differ between two volumes that were filed as one series."""
+
+
+class Damaged(Refusal):
+    """A slice is lost, so its series can't be trusted."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Image:
+    """One file."""
+
+    series: Series
+    sop_class_uid: str
+    sop_instance_uid: str
+    frame_of_reference_uid: str
+    pixels: PixelData
+    frames: int
+    multi_frame: bool
+    bits_allocated: int
+    bits_stored: int
+    high_bit: int
+    signed: bool
+    padding: tuple[int, int] | None
+    """The lowest and highest stored value that mean "outside the scan"."""
+    lossy: bool
+    derived: bool
+    child: bool
+    body_part: str
+
+    @classmethod
+    def of(cls, image: Attributes, series: Series, pixels: PixelData | None, multi_frame: bool) -> Self:
+        if pixels is None:
+            raise Damaged("A file is truncated or damaged before its pixel data; send the series again.")
+        if pixels.transfer_syntax not in TRANSFER_SYNTAXES:
+            raise Refusal(
+                f"Its transfer syntax ({ascii(pixels.transfer_syntax.name[:64])[1:-1]}) is not one that pleura "
+                "decodes; send it uncompressed."
+            )
+        allocated = image.integer("BitsAllocated") or 16
+        if allocated not in (8, 16, 32):
+            raise Refusal(f"It has {allocated} bits allocated for a pixel, not 8, 16 or 32; export it again.")
+        stored = min(image.integer("BitsStored") or allocated, allocated)
+        high_bit = image.integer("HighBit") or 0
+        signed = image.integer("PixelRepresentation") == 1
+        stated_loss = image.text("LossyImageCompression")
+        return cls(
+            series,
+            image.text("SOPClassUID"),
+            image.text("SOPInstanceUID"),
+            image.text("FrameOfReferenceUID"),
+            pixels,
+            frames=int(image.number("NumberOfFrames", 1)) or 1,
+            multi_frame=multi_frame,
+            bits_allocated=allocated,
+            bits_stored=stored,
+            high_bit=high_bit if stored <= high_bit < allocated else stored - 1,
+            signed=signed,
+            padding=_padding(image, signed),
+            lossy=stated_loss == "01" or pixels.transfer_syntax in LOSSY_TRANSFER_SYNTAXES,
+            derived=image.text("ImageType").upper().startswith("DERIVED"),
+            child=is_child(image),
+            body_part=image.text("BodyPartExamined").upper(),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Plane:
+    """What the slices of one volume have in common."""
+
+    rows: int
+    columns: int
+    spacing_mm: tuple[float, ...]
+    orientation: tuple[float, ...]
+
+    def matches(self, other: Self) -> bool:
+        """Equal but for rounding."""
+        return self == other or (
+            (self.rows, self.columns) == (other.rows, other.columns)
+            and np.allclose(self.spacing_mm, other.spacing_mm, rtol=1e-3, atol=0)
+            and np.allclose(self.orientation, other.orientation, rtol=0, atol=1.5e-3)
+        )
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Slice:
+    """One frame of one file."""
+
+    image: Image
+    index: int
+    plane: Plane
+    origin_mm: tuple[float, ...]
+    slope: float
+    intercept: float
+    kernel: str
+    marks: tuple[bytes, ...]
+    """The values of `PASS_MARKS`."""
+    time: str
+    number: int
+
+    @property
+    def source(self) -> Frame:
+        image = self.image
+        return Frame(image.sop_class_uid, image.sop_instance_uid, self.index + 1 if image.multi_frame else None)
+
+    @classmethod
+    def of(cls, frame: Attributes, image: Image, index: int) -> Self:
+        plane = Plane(
+            frame.integer("Rows") or 0,
+            frame.integer("Columns") or 0,
+            _required(frame, "PixelSpacing", 2),
+            _required(frame, "ImageOrientationPatient", 6),
+        )
+        if min(plane.rows, plane.columns, *plane.spacing_mm) <= 0:
+            raise Refusal("Its Rows, Columns or PixelSpacing is missing or not above zero; export it again.")
+        return cls(
+            image,
+            index,
+            plane,
+            _required(frame, "ImagePositionPatient", 3),
+            slope=frame.number("RescaleSlope", 1) or 1,
+            intercept=frame.number("RescaleIntercept", 0),
+            kernel=frame.text("ConvolutionKernel").upper(),
+            marks=tuple(frame.raw(keyword).strip(b" ") for keyword in PASS_MARKS),
+            time=frame.text("AcquisitionTime").replace(":", ""),
+            number=int(frame.number("InstanceNumber", 0)),
+        )
+
+
+def _required(frame: Attributes, keyword: str, count: int) -> tuple[float, ...]:
+    if len(values := frame.numbers(keyword)) != count:
+        raise Refusal(
+            f"Its {keyword} is missing or malformed, so it can't be placed in the patient; "
+            "export it again with that attribute."
+        )
+    return values
+
+
+def _padding(image: Attributes, signed: bool) -> tuple[int, int] | None:
+    """Writers mix up US and SS here, so the sign follows the pixels'."""
+    if (value := image.integer("PixelPaddingValue")) is None:
+        return None
+    limit = image.integer("PixelPaddingRangeLimit")
+    ends = [end - 2**16 if signed and end >= 2**15 else end for end in (value, value if limit is None else limit)]
+    return min(ends), max(ends)

@@ -1,0 +1,46 @@
+"""The steps between slices: which can be measured across, and which can't."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.nets.labels import LabelMap
+from pleura.nets.volume import Grid
+from pleura.node.refusal import Refusal
+
+MAX_STEP_MM = 10
+_ROUNDING_MM = 0.11
+
+
+def holes(grid: Grid) -> NDArray[np.bool_]:
+    """For each step, whether slices are missing there. A lasting change of step is no hole."""
+    steps = np.diff(grid.depths_mm)
+    padded = np.pad(steps, 1, mode="reflect")
+    return steps > 1.5 * np.maximum(padded[:-2], padded[2:]) + _ROUNDING_MM
+
+
+def gaps(grid: Grid) -> NDArray[np.bool_]:
+    """For each step, whether it is too wide to measure across."""
+    return np.diff(grid.depths_mm) > MAX_STEP_MM + _ROUNDING_MM
+
+
+def check_step(grid: Grid) -> None:
+    if gaps(grid).all():
+        raise Refusal(
+            f"Its slices are {np.median(np.diff(grid.depths_mm)):.3g} mm apart, and gaps of over {MAX_STEP_MM} mm "
+            "can't be measured across; send a thinner reconstruction."
+        )
+
+
+def check_no_gap_in_chest(grid: Grid, labels: LabelMap) -> None:
+    """A gap elsewhere, as between a neck and a chest, does no harm. Only the labels tell where the chest is."""
+    wide = np.flatnonzero(gaps(grid))
+    if len(wide) and len(chest := np.flatnonzero(labels.any(axis=(1, 2)))):
+        wide = wide[(wide + 1 >= chest[0]) & (wide <= chest[-1])]
+    if len(wide):
+        steps, axis = np.diff(grid.depths_mm), np.argmax(abs(grid.normal))
+        widest = wide[np.argmax(steps[wide])]
+        start, end = sorted(grid.origins_mm[widest : widest + 2, axis])
+        raise Refusal(
+            f"Slices are missing: a gap of {steps[widest]:.3g} mm between {'xyz'[axis]} = {start:.0f} and {end:.0f} mm "
+            f"is over the {MAX_STEP_MM} mm that can be measured across; send the whole series again."
+        )

@@ -1,0 +1,166 @@
+"""Sorting any mix of files into volumes that could be analysed, and the reason why the rest can't."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pleura.node.refusal import Refusal
+from pleura.node.series import eligibility, limits, steps
+from pleura.node.series.attributes import Attributes
+from pleura.node.series.candidate import Candidate
+from pleura.node.series.dicom_file import UNREADABLE, is_dicom, parse
+from pleura.node.series.geometry import directions, grid_of
+from pleura.node.series.identity import Series, is_uid
+from pleura.node.series.passes import Passes, by_plane, grouped
+from pleura.node.series.slices import Damaged, Image, Slice
+from pleura.node.series.stack import Stack
+
+NO_DICOM = "No DICOM images were found; give a folder or zip of them, or one NIfTI or NRRD file."
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """Images that were not analysed, and why."""
+
+    series: Series | None
+    """None for files that can't be read that far."""
+    reason: str
+    paths: tuple[Path, ...]
+    refused: bool = True
+    """False where nothing is wrong with them, but another series was better."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    candidates: tuple[Candidate, ...]
+    """The best first. A series with several phases or planes gives several."""
+    passed_over: tuple[PassedOver, ...]
+    """The one with the most files first."""
+
+
+@dataclass(frozen=True)
+class _Unusable:
+    """A file or a frame that is no slice."""
+
+    series: Series | None
+    path: Path
+    reason: str
+    lost_uid: str | None = None
+    """The SOP Instance UID, if this should have been a slice and is damaged."""
+
+
+def survey(paths: Iterable[Path], *, allow_children: bool = False) -> Survey:
+    """Reads headers. Pixels are decoded only where two slices claim one position."""
+    found = [each for path in paths for each in _read(path)]
+    slices = grouped((each for each in found if isinstance(each, Slice)), lambda each: each.image.series)
+    unusable = grouped((each for each in found if isinstance(each, _Unusable)), lambda each: each.series)
+    outcomes: list[Candidate | PassedOver] = []
+    for series in dict.fromkeys([*slices, *unusable]):
+        outcomes += _survey_series(series, slices[series] if series else [], unusable[series], allow_children)
+    refusals = grouped((each for each in outcomes if isinstance(each, PassedOver)), lambda e: (e.series, e.reason))
+    merged = [
+        PassedOver(series, reason, tuple(dict.fromkeys(path for each in same for path in each.paths)))
+        for (series, reason), same in refusals.items()
+    ]
+    return Survey(
+        tuple(sorted((each for each in outcomes if isinstance(each, Candidate)), key=lambda each: each.rank)),
+        tuple(sorted(merged, key=lambda each: -len(each.paths))),
+    )
+
+
+def read_stack(paths: Iterable[Path], *, allow_children: bool = False) -> Stack:
+    """The volume that ranks first by its headers. Raises Refusal if there is none."""
+    found = survey(paths, allow_children=allow_children)
+    if not found.candidates:
+        raise Refusal(found.passed_over[0].reason if found.passed_over else NO_DICOM)
+    return found.candidates[0].load()
+
+
+def _read(path: Path) -> Iterator[Slice | _Unusable]:
+    series = None
+    try:
+        if not is_dicom(path):
+            if path.suffix.lower() == ".zip":
+                raise Refusal("A zip inside a folder or a zip is not opened; give it as the input.")
+            if path.suffix.lower() == ".dcm" and not path.name.startswith("._"):
+                raise Refusal(UNREADABLE)
+            return
+        header, pixels = parse(path)
+        attributes = Attributes.of(header)
+        if "DirectoryRecordSequence" in header:
+            return
+        if not pixels and "SeriesInstanceUID" not in header:
+            raise Refusal(UNREADABLE)
+        series = Series.of(header, attributes, path.parent)
+        eligibility.check_ct(attributes)
+        if not pixels:
+            eligibility.check_slice(attributes)  # A damaged scout costs its series nothing.
+        image = Image.of(attributes, series, pixels, "PerFrameFunctionalGroupsSequence" in header)
+        limits.check_shape(image.frames, 0, 0)
+        frames = list(attributes.frames(header))
+        if len(frames) != image.frames:
+            raise Refusal("It is a multi-frame image that lacks a position for each frame; send single-frame slices.")
+        for index, frame in enumerate(frames):
+            yield _slice(frame, image, index)
+    except Damaged as damage:
+        yield _Unusable(series, path, str(damage), attributes.text("SOPInstanceUID"))
+    except Refusal as refusal:
+        yield _Unusable(series, path, str(refusal))
+    except Exception as error:  # pydicom parses sequences and text on first use, so damage can show late.
+        cause = error.strerror if isinstance(error, OSError) else None
+        yield _Unusable(series, path, f"A file can't be read: {cause}." if cause else UNREADABLE)
+
+
+def _slice(frame: Attributes, image: Image, index: int) -> Slice | _Unusable:
+    try:
+        eligibility.check_slice(frame)
+        return Slice.of(frame, image, index)
+    except Refusal as refusal:
+        return _Unusable(image.series, image.pixels.path, str(refusal))
+
+
+def _survey_series(
+    series: Series | None, slices: list[Slice], unusable: list[_Unusable], allow_children: bool
+) -> Iterator[Candidate | PassedOver]:
+    yield from (PassedOver(series, each.reason, (each.path,)) for each in unusable)
+    intact = {each.image.sop_instance_uid for each in slices if is_uid(each.image.sop_instance_uid)}
+    if lost := [each for each in unusable if each.lost_uid is not None and each.lost_uid not in intact]:
+        yield _refused(series, lost[0].reason, slices)
+    elif not allow_children and any(each.image.child for each in slices):
+        reason = (
+            f"The patient is a child (under {eligibility.ADULT_YEARS}), and the networks know only adults; "
+            "use --allow-children, or the node's allow_children setting, to analyse it all the same."
+        )
+        yield _refused(series, reason, slices)
+    else:
+        for parallel in by_plane(slices):
+            yield from _volumes(parallel)
+
+
+def _volumes(parallel: list[Slice]) -> Iterator[Candidate | PassedOver]:
+    series, plane = parallel[0].image.series, parallel[0].plane
+    try:
+        passes = Passes(parallel, np.cross(*directions(plane)))
+        parts = passes.split()
+    except Refusal as refusal:
+        yield _refused(series, str(refusal), parallel)
+        return
+    for part in parts:
+        try:
+            slices = passes.one_per_position(part)
+            limits.check_enough(len(slices))
+            limits.check_shape(len(slices), plane.rows, plane.columns)
+            grid = grid_of(slices, plane)
+            limits.check_length(grid)
+            steps.check_step(grid)
+        except Refusal as refusal:
+            yield _refused(series, str(refusal), part)
+            continue
+        notes = ("Some positions have two different slices; one of each was used.",) * (len(slices) < len(part))
+        yield Candidate(slices[0].image.series, grid, tuple(slices), notes)
+
+
+def _refused(series: Series | None, reason: str, slices: list[Slice]) -> PassedOver:
+    return PassedOver(series, reason, tuple(each.image.pixels.path for each in slices))
