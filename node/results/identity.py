@@ -1,0 +1,106 @@
+"""The one cleaned copy of a source's patient and study.
+
+highdicom raises on many headers that archives hold, and copies their faults into what it writes. So it never sees
+one: it builds each object on blank stand-ins, and the identity is added afterwards.
+"""
+
+import re
+from datetime import date
+
+from pydicom import DataElement, Dataset
+from pydicom.charset import python_encoding
+from pydicom.config import IGNORE
+from pydicom.datadict import dictionary_VR
+from pydicom.multival import MultiValue
+
+UNCHANGED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+"""A PACS matches on these, so even a value that breaks the standard is kept."""
+MENDED = ("PatientBirthDate", "PatientSex", "StudyDate", "StudyTime")
+ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
+
+
+def identity_of(header: Dataset) -> Dataset:
+    identity = _copied(header, UNCHANGED) | _mended(header) | _present(header, "IssuerOfPatientID")
+    cleaned = _dataset(identity)
+    for keyword in ISSUERS:
+        issuers = [_dataset(_issuer(item)) for item in header.get(keyword) or () if isinstance(item, Dataset)]
+        if issuers and issuers[0]:
+            setattr(cleaned, keyword, issuers[:1])
+    cleaned.SpecificCharacterSet = _character_set(header, cleaned)
+    return cleaned
+
+
+def stand_in(study_uid: str, series_uid: str, sop_class_uid: str, sop_instance_uid: str) -> Dataset:
+    """An instance with its UIDs and no identity."""
+    instance = Dataset()
+    instance.StudyInstanceUID, instance.SeriesInstanceUID = study_uid, series_uid
+    instance.SOPClassUID, instance.SOPInstanceUID = sop_class_uid, sop_instance_uid
+    return instance
+
+
+def blank_identity() -> Dataset:
+    return _dataset(dict.fromkeys((*UNCHANGED, *MENDED)))
+
+
+def iso_date(value: object) -> str | None:
+    """Takes the old forms too, such as 1999.12.31."""
+    match = re.fullmatch(r"([12]\d{3})[./-]?(\d\d)[./-]?(\d\d)", str(value).strip())
+    try:
+        return date(*map(int, match.groups())).isoformat() if match else None
+    except ValueError:
+        return None
+
+
+def _mended(header: Dataset) -> dict[str, object]:
+    """A value in an old form is rewritten, and one that means nothing is left empty."""
+    sex = _text(header, "PatientSex").upper()
+    time, age = _text(header, "StudyTime").replace(":", ""), _text(header, "PatientAge")
+    mended: dict[str, object] = {
+        "PatientSex": sex[0] if sex in ("M", "F", "O", "MALE", "FEMALE") else "",
+        "StudyTime": time if re.fullmatch(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", time) else "",
+    }
+    for keyword in ("PatientBirthDate", "StudyDate"):
+        mended[keyword] = (iso_date(header.get(keyword)) or "").replace("-", "")
+    if re.fullmatch(r"\d{3}[DWMY]", age):
+        mended["PatientAge"] = age
+    if description := _text(header, "StudyDescription"):
+        mended["StudyDescription"] = description[:64]
+    return mended
+
+
+def _text(header: Dataset, keyword: str) -> str:
+    value = header.get(keyword) or ""
+    text = " ".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
+    return re.sub(r"[\x00-\x1f\\]", " ", text).strip()
+
+
+def _issuer(item: Dataset) -> dict[str, object]:
+    universal = _present(item, "UniversalEntityID", "UniversalEntityIDType")
+    return _present(item, "LocalNamespaceEntityID") | (universal if len(universal) == 2 else {})
+
+
+def _copied(header: Dataset, keywords: tuple[str, ...]) -> dict[str, object]:
+    return {keyword: header.get(keyword) for keyword in keywords}
+
+
+def _present(header: Dataset, *keywords: str) -> dict[str, object]:
+    return {keyword: value for keyword, value in _copied(header, keywords).items() if value}
+
+
+def _dataset(values: dict[str, object]) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in values.items():
+        dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+    return dataset
+
+
+def _character_set(header: Dataset, identity: Dataset) -> str | list[str]:
+    """The source's own where it is a legal one: the PACS is known to read it, and names keep their bytes."""
+    declared = header.get("SpecificCharacterSet") or ""
+    if isinstance(declared, str):
+        if declared in python_encoding and declared not in ("", "ISO_IR 6") and not declared.startswith("ISO 2022"):
+            return declared
+    elif all(term in python_encoding and (not term or term.startswith("ISO 2022")) for term in declared):
+        return list(declared)
+    text = "".join(str(element.value) for element in identity.iterall() if element.VR != "SQ")
+    return "ISO_IR 100" if max(text, default="") <= "\xff" else "ISO_IR 192"

@@ -1,0 +1,96 @@
+"""The segmentation: binary, on exactly the source's grid, with a frame for every slice of every segment."""
+
+from collections.abc import Sequence
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.uid import CTImageStorage
+
+from pleura.nets.labels import Label, LabelMap
+from pleura.nets.volume import Grid
+from pleura.node.findings.wording import RESEARCH_ONLY
+from pleura.node.results.edition import MAKER, Edition
+from pleura.node.results.identity import blank_identity, stand_in
+from pleura.node.results.seg_frames import decimals, packed_pixels, per_frame_groups, source_references
+from pleura.node.results.segments import SEGMENTS
+from pleura.node.series.stack import Stack
+
+
+def build_seg(stack: Stack, labels: LabelMap, segments: Sequence[Label], edition: Edition) -> Dataset:
+    """highdicom builds the object for one tiny empty image, and then the real frames take that one's place."""
+    grid = stack.volume.grid
+    seg = hd.seg.Segmentation(
+        [_tiny_source(stack)],
+        np.zeros((1, 8, 8), np.uint8),
+        hd.seg.SegmentationTypeValues.BINARY,
+        [describe(label, number, edition) for number, label in enumerate(segments, 1)],
+        omit_empty_frames=False,
+        content_label="PLEURA",
+        content_description=RESEARCH_ONLY,
+        **edition.attributes("seg"),
+    )
+    shared = seg.SharedFunctionalGroupsSequence[0]
+    shared.PixelMeasuresSequence = _pixel_measures(grid)
+    # With one segment, highdicom states these once for a plain 3D image. Every SEG here has the same form.
+    shared.pop("SegmentIdentificationSequence", None)
+    seg.pop("DimensionOrganizationType", None)
+
+    # Planes run against DICOM's slice normal, as in highdicom, whichever way the stack does.
+    order = np.argsort(grid.origins_mm @ np.cross(grid.row_step_mm, grid.column_step_mm)).tolist()
+    frames = [stack.frames[index] for index in order]
+    per_frame = per_frame_groups(frames, grid.origins_mm[order], len(segments))
+    for element in (per_frame, *source_references(stack.frames, stack.series_uid)):
+        seg[element.tag] = element
+    seg.Rows, seg.Columns, seg.NumberOfFrames = grid.rows, grid.columns, len(segments) * len(frames)
+    seg.add_new("PixelData", "OB", packed_pixels(labels, segments, order))
+    return seg
+
+
+def describe(label: Label, number: int, edition: Edition) -> hd.seg.SegmentDescription:
+    segment = SEGMENTS[label]
+    description = hd.seg.SegmentDescription(
+        number,
+        segment.name,
+        segment.category,
+        segment.type,
+        hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        hd.AlgorithmIdentificationSequence(
+            f"{MAKER} {segment.structure}", codes.DCM.ArtificialIntelligence, edition.models[segment.structure][:64]
+        ),
+        tracking_id=segment.name,
+        tracking_uid=edition.uid(segment.name),
+        anatomic_regions=[segment.site],
+        display_color=hd.color.CIELabColor.from_rgb(*segment.rgb),
+    )
+    side = [hd.sr.CodedConcept.from_code(segment.laterality)]
+    description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = side
+    description.AnatomicRegionSequence[0].AnatomicRegionModifierSequence = side
+    return description
+
+
+def _tiny_source(stack: Stack) -> Dataset:
+    grid = stack.volume.grid
+    row_mm, column_mm = grid.pixel_mm
+    image = stand_in(stack.study_uid, stack.series_uid, CTImageStorage, stack.frames[0].sop_instance_uid)
+    image.update(blank_identity())
+    image.Modality, image.Rows, image.Columns = "CT", 8, 8
+    image.FrameOfReferenceUID = stack.header.FrameOfReferenceUID
+    image.ImageOrientationPatient = decimals([*grid.column_step_mm / column_mm, *grid.row_step_mm / row_mm])
+    image.ImagePositionPatient, image.PixelSpacing, image.SliceThickness = [0, 0, 0], [1, 1], 1
+    if stack.header.get("LossyImageCompression") == "01":
+        image.LossyImageCompression = "01"
+    return image
+
+
+def _pixel_measures(grid: Grid) -> list[Dataset]:
+    """From the slices' positions: the source's own SliceThickness and SpacingBetweenSlices are often wrong."""
+    measures = Dataset()
+    measures.PixelSpacing = decimals(grid.pixel_mm)
+    steps_mm = np.diff(grid.depths_mm)
+    even = np.allclose(steps_mm, steps_mm.mean(), rtol=0.01, atol=0.01)
+    (measures.SliceThickness,) = decimals([steps_mm.mean() if even else np.median(steps_mm)])
+    if even:
+        measures.SpacingBetweenSlices = measures.SliceThickness
+    return [measures]

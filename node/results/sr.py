@@ -1,0 +1,151 @@
+"""The structured report: TID 1500, with a group for each segment and one for each side that has no fluid to show."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import highdicom as hd
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from pleura.nets.labels import Label
+from pleura.node.findings import Findings, Side, SideFindings, Size, Status, wording
+from pleura.node.results.edition import MAKER, Edition, ascii_text
+from pleura.node.results.identity import blank_identity, stand_in
+from pleura.node.results.segments import SEGMENTS
+from pleura.node.series.stack import Stack
+
+OWN_SCHEME = "99PLEURA"
+SHARE = Code("SHARE", OWN_SCHEME, "Share of hemithorax")
+CHANGE = Code("CHANGE", OWN_SCHEME, "Change in volume since the prior study")
+SIZE = Code("246115007", "SCT", "Size")
+EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+ML = Code("cm3", "UCUM", "cubic centimeter")
+MM = Code("mm", "UCUM", "millimeter")
+HU = Code("[hnsf'U]", "UCUM", "Hounsfield unit")
+PERCENT = Code("%", "UCUM", "percent")
+SIZES = {Size.SMALL: codes.SCT.Small, Size.MODERATE: codes.SCT.Moderate, Size.LARGE: codes.SCT.Large}
+PRESENCE = {
+    Status.MEASURED: codes.SCT.Present,
+    Status.AT_LEAST: codes.SCT.Present,
+    Status.NONE_DETECTED: codes.SCT.Absent,
+    Status.NOT_ASSESSED: codes.SCT.Undetermined,
+}
+CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
+
+
+def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -> Dataset:
+    report = hd.sr.MeasurementReport(
+        _observer(edition),
+        codes.LN.CTUnspecifiedBodyRegion,
+        list(_groups(findings, seg, stack.series_uid, edition)),
+        # Under the default title, OHIF looks for measurements that it can draw and shows none of the text.
+        title=codes.LN.DiagnosticImagingReport,
+    )
+    report[0].ContentSequence.append(_conclusions(findings))
+
+    instances = {frame.sop_instance_uid: frame.sop_class_uid for frame in stack.frames}
+    sources = [stand_in(stack.study_uid, stack.series_uid, sop_class, uid) for uid, sop_class in instances.items()]
+    sources[0].update(blank_identity())
+    old = edition.replaced("sr")
+    return hd.sr.ComprehensiveSR(
+        evidence=[*sources, seg],
+        content=report[0],
+        is_complete=not edition.partial,
+        previous_versions=[stand_in(stack.study_uid, old["series_uid"], old["sop_class_uid"], old["sop_instance_uid"])]
+        if old
+        else None,
+        coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(OWN_SCHEME, name=MAKER)],
+        **edition.attributes("sr"),
+    )
+
+
+def _observer(edition: Edition) -> hd.sr.ObservationContext:
+    device = hd.sr.DeviceObserverIdentifyingAttributes(edition.device_uid, name=MAKER, manufacturer_name=MAKER)
+    return hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device))
+
+
+def _groups(findings: Findings, seg: Dataset, series_uid: str, edition: Edition) -> Iterator[Any]:
+    """Those that have a segment come first, in the SEG's order."""
+    shown = findings.reported_labels
+    for label in [*shown, *(side.effusion for side in Side if side.effusion not in shown)]:
+        side, found = next(item for item in findings.sides.items() if label in (item[0].lung, item[0].effusion))
+        lung = label is side.lung
+        content = _subject(label, edition) | (_lung(found) if lung else _effusion(found))
+        if label in shown:
+            source = hd.sr.SourceSeriesForSegmentation(series_uid)
+            segment = hd.sr.ReferencedSegment(
+                seg.SOPClassUID, seg.SOPInstanceUID, shown.index(label) + 1, source_series=source
+            )
+            group: Any = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(referenced_segment=segment, **content)
+        else:
+            group = hd.sr.MeasurementsAndQualitativeEvaluations(**content)
+        words = f"{SEGMENTS[label].name}: {wording.lung(found)}." if lung else _sentence(side, findings)
+        group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, words, CONTAINS))
+        yield group
+
+
+def _subject(label: Label, edition: Edition) -> dict[str, Any]:
+    segment = SEGMENTS[label]
+    return {
+        "tracking_identifier": hd.sr.TrackingIdentifier(edition.uid(segment.name), segment.name),
+        "finding_category": segment.category,
+        "finding_type": segment.type,
+        "finding_sites": [hd.sr.FindingSite(segment.site, segment.laterality)],
+        "algorithm_id": hd.sr.AlgorithmIdentification(
+            f"{MAKER} {segment.structure}", edition.models[segment.structure]
+        ),
+    }
+
+
+def _lung(found: SideFindings) -> dict[str, Any]:
+    return {
+        "measurements": [hd.sr.Measurement(codes.SCT.Volume, found.lung_ml, ML, derivation=_bound(found.lung_status))]
+    }
+
+
+def _effusion(found: SideFindings) -> dict[str, Any]:
+    bound = _bound(found.effusion_status)
+    of_fluid = [
+        (codes.SCT.Volume, found.effusion_ml, ML, bound),
+        (SHARE, found.effusion_percent, PERCENT, bound),
+        (codes.DCM.AttenuationCoefficient, found.effusion_hu, HU, codes.SCT.Mean),
+        (codes.SCT.Depth, found.effusion_depth_mm, MM, codes.SCT.Maximum),
+    ]
+    numbers = [*(of_fluid if found.has_fluid else []), (CHANGE, found.effusion_change_ml, ML, None)]
+    evaluations = [hd.sr.QualitativeEvaluation(codes.SCT.PleuralEffusion, PRESENCE[found.effusion_status])]
+    if found.effusion_size in SIZES:
+        evaluations.append(hd.sr.QualitativeEvaluation(SIZE, SIZES[found.effusion_size]))
+    return {
+        "measurements": [
+            hd.sr.Measurement(name, value, unit, derivation=derivation)
+            for name, value, unit, derivation in numbers
+            if value is not None
+        ],
+        "qualitative_evaluations": evaluations,
+    }
+
+
+def _bound(status: Status) -> Code | None:
+    """DICOM has no qualifier for "at least". A program finds it as this derivation, and a reader in the comment."""
+    return codes.SCT.Minimum if status is Status.AT_LEAST else None
+
+
+def _sentence(side: Side, findings: Findings) -> str:
+    found = findings.sides[side]
+    words = ", ".join(filter(None, [wording.effusion(found), wording.size(found)]))
+    if remark := wording.limit(findings) if found.effusion_status is Status.NONE_DETECTED else found.effusion_reason:
+        words += f" ({remark})"
+    if findings.prior_study_date:
+        words += f". Since the study of {findings.prior_study_date}: {wording.change(found)}"
+    return f"{SEGMENTS[side.effusion].name}: {words}."
+
+
+def _conclusions(findings: Findings) -> hd.sr.ContainerContentItem:
+    impressions = [(codes.DCM.Impression, _sentence(side, findings)) for side in Side]
+    comments = [(codes.DCM.Comment, text) for text in (*findings.warnings, wording.RESEARCH_ONLY)]
+    container = hd.sr.ContainerContentItem(EVALUATIONS, relationship_type=CONTAINS)
+    container.ContentSequence = hd.sr.ContentSequence(
+        [hd.sr.TextContentItem(name, ascii_text(text), CONTAINS) for name, text in impressions + comments]
+    )
+    return container

@@ -1,0 +1,90 @@
+"""Axial and coronal pictures with outlines, cut in patient space.
+
+So whatever the source's orientation, pixels are square, the patient's right is on the left, and the front or the head
+is at the top.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from pleura.nets.labels import Label, LabelMap, Structure
+from pleura.nets.volume import AIR_HU, Floats, Volume
+from pleura.node.findings.geometry import indices_at
+from pleura.node.results.segments import SEGMENTS
+
+GREY_CURVE = ([-1000, -400, -160, 240], [0, 50, 62, 255])
+"""A soft-tissue window that keeps a little range for the lungs."""
+SAMPLE_MM = 1.0
+FILL = {Structure.LUNG: 0.0, Structure.EFFUSION: 0.22}
+OUTLINE_PX = {Structure.LUNG: 1.3, Structure.EFFUSION: 2.0}
+
+RIGHTWARD = np.array([1.0, 0, 0])
+AXIAL_DOWN = np.array([0, 1.0, 0])
+CORONAL_DOWN = np.array([0, 0, -1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    centre_mm: Floats
+    down: Floats
+    size: tuple[int, int]
+    """Width and height in pixels."""
+    pixel_mm: float
+
+    def pixel_of(self, position_mm: ArrayLike) -> tuple[float, float]:
+        offset = (np.asarray(position_mm) - self.centre_mm) / self.pixel_mm
+        return float(self.size[0] / 2 + offset @ RIGHTWARD), float(self.size[1] / 2 + offset @ self.down)
+
+    def render(self, volume: Volume, labels: LabelMap, shown: Sequence[Label]) -> Image.Image:
+        hu, shares = self._sample(volume, labels, shown)
+        grey = np.interp(hu, *GREY_CURVE)
+        picture = Image.fromarray(self._enlarged(grey)).convert("RGB")
+        for label, share in zip(shown, shares, strict=True):
+            if share.max() > 0.5:
+                segment = SEGMENTS[label]
+                opacity = _outlined(self._enlarged(share), segment.structure)
+                picture.paste(segment.rgb, mask=Image.fromarray((255 * opacity).astype(np.uint8)))
+        return picture
+
+    def _sample(self, volume: Volume, labels: LabelMap, shown: Sequence[Label]) -> tuple[Floats, Floats]:
+        """Linear interpolation of the HU and of each label's mask, which smooths the steps between thick slices."""
+        across, down = (
+            ((np.arange(count) + 0.5) / count - 0.5) * pixels * self.pixel_mm
+            for pixels in self.size
+            for count in [round(pixels * min(1, self.pixel_mm / SAMPLE_MM))]
+        )
+        x, (_, y, z) = (
+            self.centre_mm[0] + across,
+            self.centre_mm[:, None, None] + self.down[:, None, None] * down[:, None],
+        )
+        indices = indices_at(volume.grid, x, y, z)
+        last = np.reshape(labels.shape, (3, 1, 1)) - 1
+        inside = ((indices >= -0.5) & (indices <= last + 0.5)).all(axis=0)
+        indices = indices.clip(0, last)
+        below = np.minimum(indices.astype(np.intp), last - 1)
+        beyond = (indices - below).astype(np.float32)
+
+        hu, shares = np.zeros(inside.shape), np.zeros((len(shown), *inside.shape))
+        for i, j, k in product((0, 1), repeat=3):
+            weight = np.prod([part if step else 1 - part for step, part in zip((i, j, k), beyond, strict=True)], axis=0)
+            if weight.any():
+                corner = below[0] + i, below[1] + j, below[2] + k
+                hu += weight * np.maximum(volume.hu[corner], AIR_HU)
+                shares += weight * (labels[corner] == np.array(shown, np.uint8)[:, None, None])
+        return np.where(inside, hu, AIR_HU), shares * inside
+
+    def _enlarged(self, values: Floats) -> NDArray[np.float32]:
+        return np.asarray(Image.fromarray(values.astype(np.float32)).resize(self.size, Image.Resampling.BICUBIC))
+
+
+def _outlined(share: NDArray[np.float32], structure: Structure) -> NDArray[np.float32]:
+    """The opacity of a smooth line along the level 0.5, and of the fill within it."""
+    slope = np.hypot(*np.gradient(share))
+    distance_px = np.abs(share - 0.5) / np.maximum(slope, 1e-3)
+    line = np.clip(OUTLINE_PX[structure] / 2 + 0.5 - distance_px, 0, 1)
+    return np.maximum(line, (share > 0.5) * np.float32(FILL[structure]))

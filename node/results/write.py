@@ -1,0 +1,171 @@
+"""Writing a result into a folder. result.json comes last, so a folder that has one is complete."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom import Dataset
+from pydicom.charset import convert_encodings
+from pydicom.config import disable_value_validation
+
+from pleura.nets.files import replacing
+from pleura.nets.labels import LabelMap
+from pleura.nets.volume import Volume
+from pleura.node.findings import Findings, with_change
+from pleura.node.results.edition import VERSION, Edition, Kind, derived_uid
+from pleura.node.results.identity import identity_of, iso_date
+from pleura.node.results.label_file import write_label_file
+from pleura.node.results.seg import build_seg
+from pleura.node.results.sr import build_sr
+from pleura.node.results.summary import draw_summary
+from pleura.node.series.stack import Stack
+
+FORMAT = 1
+Document = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ResultObject:
+    kind: Kind
+    path: Path
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    series_number: int
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("kind", "path")}
+
+
+@dataclass(frozen=True)
+class Results:
+    document: dict[str, Any]
+    """The content of result.json."""
+    objects: tuple[ResultObject, ...] = ()
+
+    @property
+    def summary_png(self) -> bytes | None:
+        summary = next((written for written in self.objects if written.kind == "summary"), None)
+        if not summary:
+            return None
+        png = BytesIO()
+        Image.fromarray(pydicom.dcmread(summary.path).pixel_array).save(png, "PNG", compress_level=1)
+        return png.getvalue()
+
+
+def write_results(
+    stack: Stack,
+    labels: LabelMap,
+    findings: Findings,
+    folder: Path,
+    *,
+    models: Mapping[str, str],
+    key: str = VERSION,
+    priors: Iterable[Document] = (),
+    replaces: Document | None = None,
+    partial: bool = False,
+) -> Results:
+    """Write seg.dcm, sr.dcm, summary.dcm and result.json, or a NIfTI label map when no SEG can refer to the stack.
+
+    The same `key`, instances and models give the same UIDs, so a retry can't put a second result in the PACS.
+    `priors` are the result.json documents of the same patient's other studies, and `replaces` is that of the result
+    whose place this one takes. `partial` marks a series that did not arrive whole.
+    """
+    study_date = iso_date(stack.header.get("StudyDate"))
+    findings = with_change(findings, priors, study_date=study_date, models=models)
+    source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, "study_date": study_date}
+    if stack.unreferable:
+        notes = (*stack.notes, stack.unreferable)
+        return write_volume_results(stack.volume, labels, findings, folder, models=models, notes=notes, source=source)
+
+    instances = sorted((frame.sop_instance_uid, frame.number or 0) for frame in stack.frames)
+    whole_key = derived_uid(key, stack.study_uid, stack.series_uid, instances, dict(models))
+    edition = Edition(whole_key, models, _series_number(stack.header), partial, replaces)
+    findings = replace(findings, warnings=(*edition.warnings(), *findings.warnings, *stack.notes))
+
+    with disable_value_validation():  # the source's UIDs must be quoted as they are, leading zeros and all
+        seg = build_seg(stack, labels, findings.reported_labels, edition)
+        built: dict[Kind, Dataset] = {
+            "seg": seg,
+            "sr": build_sr(stack, findings, seg, edition),
+            "summary": _build_summary(stack, labels, findings, edition),
+        }
+        identity = identity_of(stack.header)
+        objects = tuple(_save(kind, dataset, identity, folder) for kind, dataset in built.items())
+    marks = {"edition": edition.number, "partial": partial, "objects": {each.kind: each.as_json() for each in objects}}
+    return Results(_write_document(findings, folder, models, source | marks), objects)
+
+
+def write_volume_results(
+    volume: Volume,
+    labels: LabelMap,
+    findings: Findings,
+    folder: Path,
+    *,
+    models: Mapping[str, str],
+    notes: Sequence[str] = (),
+    source: Document | None = None,
+) -> Results:
+    """Write labels.nii.gz and result.json."""
+    folder.mkdir(parents=True, exist_ok=True)
+    notes = [*notes, *write_label_file(volume.grid, labels, findings.reported_labels, folder / "labels.nii.gz")]
+    return Results(
+        _write_document(replace(findings, warnings=(*findings.warnings, *notes)), folder, models, source or {})
+    )
+
+
+def _series_number(header: Dataset) -> int | None:
+    """From the raw element, since pydicom raises on reading a malformed one."""
+    element = header.get_item("SeriesNumber")
+    value = element.value if element is not None else None
+    text = (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip(" \0")
+    return int(text) if text.isdecimal() and len(text) <= 10 else None
+
+
+def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: Edition) -> Dataset:
+    grid, number = stack.volume.grid, edition.source_series_number
+    source = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
+    source = source if number is None else f"Series {number}: {source}"
+    summary = hd.sc.SCImage(
+        np.asarray(draw_summary(stack.volume, labels, findings, edition.models, source)),
+        hd.PhotometricInterpretationValues.RGB,
+        bits_allocated=8,
+        coordinate_system=hd.CoordinateSystemNames.PATIENT,
+        patient_orientation=("L", "P"),
+        study_instance_uid=stack.study_uid,
+        **edition.attributes("summary"),
+    )
+    # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
+    summary.PatientOrientation = None
+    summary["PixelData"].VR = "OB"
+    summary.ConversionType, summary.BodyPartExamined = "WSD", "CHEST"
+    # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
+    summary.BurnedInAnnotation = "YES" if findings.prior_study_date else "NO"
+    return summary
+
+
+def _save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:
+    dataset.update(identity)
+    # This lets pydicom write the SEG's ready-made elements as they are, without parsing them first.
+    dataset.set_original_encoding(False, True, convert_encodings(identity.SpecificCharacterSet))
+    path = folder / f"{kind}.dcm"
+    with replacing(path) as file:
+        dataset.save_as(file, enforce_file_format=True)
+    uids = (str(dataset[keyword].value) for keyword in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))
+    return ResultObject(kind, path, next(uids), next(uids), next(uids), int(dataset.SeriesNumber))
+
+
+def _write_document(findings: Findings, folder: Path, models: Mapping[str, str], about: Document) -> dict[str, Any]:
+    unknown = {"series_uid": None, "study_uid": None, "study_date": None, "edition": 1, "partial": False, "objects": {}}
+    made_by = {"models": dict(models), "software": VERSION, "research_use_only": True}
+    text = json.dumps({"format": FORMAT, **findings.as_json(), **made_by, **unknown, **about}, indent=2)
+    with replacing(folder / "result.json") as file:
+        file.write(f"{text}\n".encode())
+    return json.loads(text)
