@@ -79,10 +79,10 @@ class Candidate:
 
     def _image_notes(self) -> Iterator[str]:
         if self.lossy:
-            yield "The images have been through lossy compression."
+            yield "The images are marked as lossy compressed, which can shift the measurements."
         if any(image.child for image in self.images):
             yield "The patient is a child, and the networks were trained on adults only."
-        if count := np.count_nonzero(steps.holes(self.grid) & ~steps.gaps(self.grid)):
+        if count := int(np.count_nonzero(steps.holes(self.grid) & ~steps.gaps(self.grid))):
             yield f"Slices are missing in {count} place{'s' * (count > 1)}; volumes are measured across."
 
     def _identity_faults(self) -> Iterator[str]:

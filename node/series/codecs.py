@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
 
+from pleura.node.series.encodings import ENCAPSULATED_UNCOMPRESSED
 from pleura.node.series.slices import Image
 
 Stored = NDArray[np.integer]
@@ -21,7 +22,7 @@ _JPEG_2000_START = b"\xff\x4f\xff\x51"
 def stored_values(data: bytes, image: Image, shape: tuple[int, int]) -> Stored:
     """Raises ValueError or RuntimeError for damaged data."""
     syntax = image.pixels.transfer_syntax
-    if image.pixels.length is not None:
+    if image.pixels.length is not None or syntax == ENCAPSULATED_UNCOMPRESSED:
         dtype = f"{'<' if syntax.is_little_endian else '>'}u{image.bits_allocated // 8}"
         words = np.frombuffer(data, dtype).reshape(shape)
         return _extract(words, image.bits_stored, image.high_bit, image.signed)

@@ -4,6 +4,8 @@ from pydicom import uid
 
 SOP_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 
+ENCAPSULATED_UNCOMPRESSED = uid.UID("1.2.840.10008.1.2.1.98")
+
 LOSSLESS_TRANSFER_SYNTAXES = (
     uid.ExplicitVRLittleEndian,
     uid.ImplicitVRLittleEndian,
@@ -15,9 +17,10 @@ LOSSLESS_TRANSFER_SYNTAXES = (
     uid.HTJ2KLosslessRPCL,
     uid.RLELossless,
     uid.DeflatedExplicitVRLittleEndian,
+    ENCAPSULATED_UNCOMPRESSED,
     uid.ExplicitVRBigEndian,
 )
-LOSSY_TRANSFER_SYNTAXES = (uid.JPEG2000, uid.HTJ2K, uid.JPEGLSNearLossless, uid.JPEGExtended12Bit)
+LOSSY_TRANSFER_SYNTAXES = (uid.JPEG2000, uid.HTJ2K, uid.JPEGLSNearLossless, uid.JPEGExtended12Bit, uid.JPEGBaseline8Bit)
 
 TRANSFER_SYNTAXES = LOSSLESS_TRANSFER_SYNTAXES + LOSSY_TRANSFER_SYNTAXES
 """In order of preference, so that a sender that offers a choice never compresses with loss for pleura's sake."""

@@ -16,6 +16,11 @@ def is_uid(text: str) -> bool:
     return re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) is not None
 
 
+def _is_unique(text: str) -> bool:
+    """A UUID or a hash is no UID, but it does tell one thing from another, as "0" doesn't."""
+    return is_uid(text) or len(text) >= 16
+
+
 @dataclass(frozen=True, slots=True)
 class Series:
     """Equal for the images of one series of one patient."""
@@ -34,11 +39,11 @@ class Series:
         uid, study_uid = attributes.text("SeriesInstanceUID"), attributes.text("StudyInstanceUID")
         number, description = attributes.text("SeriesNumber"), str(header.get("SeriesDescription") or "")
         study = [study_uid, str(header.get("PatientID") or ""), str(header.get("PatientName") or "").rstrip("^ ")]
-        if not is_uid(study_uid):
+        if not _is_unique(study_uid):
             # The same anonymiser may have given every patient one name, so use whatever else differs.
             study += map(attributes.text, ("IssuerOfPatientID", "PatientBirthDate", "PatientSex", "StudyDate"))
-            study.append(str(folder))
-        apart = None if is_uid(uid) else (folder, number, description)
+            study.append(uid if _is_unique(uid) else str(folder))
+        apart = None if _is_unique(uid) else (folder, number, description)
         return cls(uid, study_uid, number, description, tuple(study), apart)
 
     def __str__(self) -> str:

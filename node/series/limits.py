@@ -18,14 +18,14 @@ MAX_ZIP_BYTES = 16 * GIB
 MAX_ZIP_FILES = 200_000
 
 
-def check_shape(slices: int, rows: int, columns: int) -> None:
+def check_shape(slices: int, rows: int, columns: int, voxel_bytes: int = 2) -> None:
     if slices > MAX_SLICES:
         raise Refusal(f"It has {slices:,} slices, over the limit of {MAX_SLICES:,}; send a thicker reconstruction.")
     if max(rows, columns) > MAX_MATRIX:
         raise Refusal(
             f"Its matrix of {rows} × {columns} is over the limit of {MAX_MATRIX} a side; send a smaller reconstruction."
         )
-    if (size := 2 * slices * rows * columns) > MAX_DECODED_BYTES:
+    if (size := voxel_bytes * slices * rows * columns) > MAX_DECODED_BYTES:
         raise Refusal(
             f"It would decode to {size / GIB:.1f} GiB, over the limit of {MAX_DECODED_BYTES // GIB} GiB; "
             "send a thicker reconstruction."

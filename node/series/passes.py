@@ -1,9 +1,10 @@
 """Untangling the slices of one series into volumes: by plane, then by phase or pass, without repeats."""
 
 import zlib
+from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -12,10 +13,12 @@ from pleura.nets.volume import Floats
 from pleura.node.refusal import Refusal
 from pleura.node.series.decoding import decode
 from pleura.node.series.limits import MIN_SLICES, check_shape
-from pleura.node.series.slices import PASS_MARKS, Plane, Slice
+from pleura.node.series.slices import PASS_COUNTERS, PASS_MARKS, Plane, Slice
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+Span = tuple[float, float]
 
 _SAME_MM = 0.02
 _MAX_PLANES = 64
@@ -32,7 +35,7 @@ def by_plane(slices: list[Slice]) -> list[list[Slice]]:
     planes: dict[Plane, list[Slice]] = {}
     for plane, members in sorted(grouped(slices, lambda each: each.plane).items(), key=lambda item: -len(item[1])):
         # A rotating or curved reformat has a plane for every image; comparing them all would take quadratic time.
-        known = (other for other, _ in zip(planes, range(_MAX_PLANES), strict=False) if plane.matches(other))
+        known = (other for other in islice(planes, _MAX_PLANES) if plane.matches(other))
         planes.setdefault(next(known, plane), []).extend(members)
     return list(planes.values())
 
@@ -56,16 +59,20 @@ class Passes:
         rivals = sum(len(position) > 1 for position in positions)
         numbers = {(each.time, each.number, each.index) for each in slices}
         numbered_twice = 1 < len(numbers) < 0.9 * len(slices)
-        if rivals > max(1, len(positions) / 8) or (numbered_twice and self._is_tangled(slices)):
-            if len(positions) >= MIN_SLICES:
-                raise Refusal(
-                    "It mixes several volumes over the same positions, and no attribute tells them apart; "
-                    "send each as a series of its own, or put each in its own folder."
-                )
+        mixed = rivals > max(1, len(positions) / 8) or (numbered_twice and self._is_tangled(slices))
+        if mixed and len(positions) >= MIN_SLICES:
+            raise Refusal(
+                "It mixes several volumes over the same positions, and no attribute tells them apart; "
+                "send each as a series of its own, or put each in its own folder."
+            )
         return [position[0] for position in positions]
 
     def _split_on_mark(self, slices: list[Slice], index: int) -> list[list[Slice]]:
         groups = grouped(slices, lambda each: each.marks[index])
+        # A mark that is merely absent or different on some slices of an orderly stack is a fault in the headers.
+        counts_passes = PASS_MARKS[index] in PASS_COUNTERS and b"" not in groups
+        if len(groups) == 1 or not (counts_passes or self._is_tangled(slices)):
+            return [slices]
         return self._pack(groups[mark] for mark in sorted(groups, key=lambda mark: (len(mark), mark)))
 
     def _split_unmarked(self, slices: list[Slice]) -> list[list[Slice]]:
@@ -81,16 +88,15 @@ class Passes:
 
     def _pack(self, groups: Iterable[list[Slice]]) -> list[list[Slice]]:
         """Join groups that don't overlap: scanners change marks such as AcquisitionNumber within one true volume."""
-        passes: list[tuple[list[Slice], list[tuple[float, float]]]] = []
+        passes: list[tuple[list[Slice], list[Span]]] = []
         for group in groups:
             depths = [self._depth_mm[each] for each in group]
-            low, high = min(depths) + _SAME_MM, max(depths) - _SAME_MM
-            free = (each for each in passes if all(high <= start or low >= end for start, end in each[1]))
+            span = min(depths), max(depths)
+            free = (each for each in passes if not _overlaps(span, each[1]))
             if (joined := next(free, None)) is None:
                 passes.append(joined := ([], []))
             joined[0].extend(group)
-            if low < high:  # A lone position claims no range, so a mark that differs on every slice splits nothing.
-                joined[1].append((min(depths), max(depths)))
+            insort(joined[1], span)
         return [self._sorted(slices) for slices, _ in passes]
 
     def _without_copies(self, slices: list[Slice]) -> list[Slice]:
@@ -135,7 +141,7 @@ class Passes:
         """Whether positions repeat or zigzag, as they do where two volumes are shuffled together."""
         origins = np.array([each.origin_mm for each in slices])
         swerves = np.linalg.norm(np.diff(origins, 2, axis=0), axis=1) > 0.25
-        return np.count_nonzero(swerves) >= MIN_SLICES or len(self._positions(slices)) < len(slices)
+        return int(np.count_nonzero(swerves)) >= MIN_SLICES or len(self._positions(slices)) < len(slices)
 
     def _positions(self, slices: list[Slice]) -> list[list[Slice]]:
         positions = [slices[:1]]
@@ -148,6 +154,12 @@ class Passes:
     def _sorted(self, slices: Iterable[Slice]) -> list[Slice]:
         """Ties go by number and UID, so that the order in which files arrive changes nothing."""
         return sorted(slices, key=lambda each: (self._depth_mm[each], _rank(each), each.image.sop_instance_uid))
+
+
+def _overlaps(span: Span, disjoint: list[Span]) -> bool:
+    """Whether `span` does more than touch any of `disjoint`, which are in order."""
+    at = bisect(disjoint, span)
+    return any(min(span[1] - start, end - span[0]) > _SAME_MM for start, end in disjoint[max(at - 1, 0) : at + 2])
 
 
 def _rank(each: Slice) -> int:

@@ -13,7 +13,18 @@ from pleura.node.series.encodings import LOSSY_TRANSFER_SYNTAXES, TRANSFER_SYNTA
 from pleura.node.series.identity import Series
 from pleura.node.series.stack import Frame
 
+PASS_COUNTERS = (
+    "StackID",
+    "TemporalPositionIndex",
+    "TemporalPositionIdentifier",
+    "NominalPercentageOfCardiacPhase",
+    "NominalPercentageOfRespiratoryPhase",
+    "AcquisitionNumber",
+    "FrameAcquisitionNumber",
+)
+"""Attributes whose purpose is to tell phases and passes apart."""
 PASS_MARKS = (
+    *PASS_COUNTERS,
     "IssuerOfPatientID",
     "PatientBirthDate",
     "PatientSex",
@@ -23,16 +34,9 @@ PASS_MARKS = (
     "FrameType",
     "ConvolutionKernel",
     "KVP",
-    "StackID",
-    "TemporalPositionIndex",
-    "TemporalPositionIdentifier",
-    "NominalPercentageOfCardiacPhase",
-    "NominalPercentageOfRespiratoryPhase",
-    "AcquisitionNumber",
-    "FrameAcquisitionNumber",
     "LossyImageCompression",
 )
-"""Attributes that can differ between two volumes that were filed as one series."""
+"""All that can differ between two volumes that were filed as one series."""
 
 
 class Damaged(Refusal):
@@ -76,7 +80,6 @@ class Image:
         stored = min(image.integer("BitsStored") or allocated, allocated)
         high_bit = image.integer("HighBit") or 0
         signed = image.integer("PixelRepresentation") == 1
-        stated_loss = image.text("LossyImageCompression")
         return cls(
             series,
             image.text("SOPClassUID"),
@@ -90,7 +93,7 @@ class Image:
             high_bit=high_bit if stored <= high_bit < allocated else stored - 1,
             signed=signed,
             padding=_padding(image, signed),
-            lossy=stated_loss == "01" or pixels.transfer_syntax in LOSSY_TRANSFER_SYNTAXES,
+            lossy=image.text("LossyImageCompression") == "01" or pixels.transfer_syntax in LOSSY_TRANSFER_SYNTAXES,
             derived=image.text("ImageType").upper().startswith("DERIVED"),
             child=is_child(image),
             body_part=image.text("BodyPartExamined").upper(),

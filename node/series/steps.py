@@ -23,11 +23,11 @@ def gaps(grid: Grid) -> NDArray[np.bool_]:
     return np.diff(grid.depths_mm) > MAX_STEP_MM + _ROUNDING_MM
 
 
-def check_step(grid: Grid) -> None:
-    if gaps(grid).all():
+def check_step(step_mm: float) -> None:
+    if step_mm > MAX_STEP_MM + _ROUNDING_MM:
         raise Refusal(
-            f"Its slices are {np.median(np.diff(grid.depths_mm)):.3g} mm apart, and gaps of over {MAX_STEP_MM} mm "
-            "can't be measured across; send a thinner reconstruction."
+            f"Its slices are {step_mm:.3g} mm apart, and gaps of over {MAX_STEP_MM} mm can't be measured across; "
+            "send a thinner reconstruction."
         )
 
 

@@ -154,7 +154,7 @@ def _volumes(parallel: list[Slice]) -> Iterator[Candidate | PassedOver]:
             limits.check_shape(len(slices), plane.rows, plane.columns)
             grid = grid_of(slices, plane)
             limits.check_length(grid)
-            steps.check_step(grid)
+            steps.check_step(np.diff(grid.depths_mm).min())
         except Refusal as refusal:
             yield _refused(series, str(refusal), part)
             continue

@@ -33,7 +33,7 @@ def read_volume(path: Path) -> Volume:
     with _refusing_damage():
         values, grid, slope, intercept = _read(path)
     limits.check_enough(len(values))
-    steps.check_step(grid)
+    steps.check_step(max(*grid.pixel_mm, *np.diff(grid.depths_mm)))  # Any of the axes can be the thick one.
     hu = np.empty(grid.shape, np.int16)
     for plane, stored in zip(hu, values, strict=True):
         plane[:] = to_hu(stored, slope, intercept)
@@ -70,31 +70,32 @@ def _read_nifti(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
     image: Any = nibabel.load(path, mmap=False)
     if not image.header["sform_code"] and not image.header["qform_code"]:
         raise Refusal(_NO_ORIENTATION)
+    if image.header["qform_code"] and np.linalg.det(image.affine) * np.linalg.det(image.get_qform()) < 0:
+        raise Refusal("The file's qform and sform are mirror images, so left can't be told from right; mend one.")
     unit_mm = {1: 1000, 3: 0.001}.get(int(image.header["xyzt_units"]) & 7, 1)
-    grid = _grid(image.shape, image.affine[:3].T * _TO_LPS["RAS"] * unit_mm)
+    grid = _grid(image.shape, image.affine[:3].T * _TO_LPS["RAS"] * unit_mm, image.dataobj.dtype.itemsize)
     return image.dataobj.get_unscaled(), grid, float(image.dataobj.slope), float(image.dataobj.inter)
 
 
 def _read_nrrd(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
     with path.open("rb") as file:
         header = nrrd.read_header(file)
-        space = header.get("space", "").upper()
+        sizes, space = header["sizes"], header.get("space", "").upper()
         initials = "".join(word[0] for word in space.split("-")) if "-" in space else space
         if initials not in _TO_LPS or "space directions" not in header:
             raise Refusal(_NO_ORIENTATION)
         spatial = np.isfinite(header["space directions"]).all(axis=1)
         axes = np.vstack([header["space directions"][spatial], header.get("space origin", np.zeros(3))])
-        sizes = header["sizes"]
         grid = _grid((*sizes[spatial].tolist(), *sizes[~spatial].tolist()), axes * _TO_LPS[initials])
         return nrrd.read_data(header, file, str(path)), grid, 1, 0
 
 
-def _grid(shape: tuple[int, ...], axes_mm: Floats) -> Grid:
+def _grid(shape: tuple[int, ...], axes_mm: Floats, voxel_bytes: int = 2) -> Grid:
     """`axes_mm` holds the steps along i, j and k, then the origin."""
     if len(shape) < 3 or shape[2] < 2 or np.prod(shape[3:]) != 1:
         raise Refusal(f"The file has shape {' × '.join(map(str, shape))}, not that of one 3D volume; save it as one.")
     columns, rows, slices = shape[:3]
-    limits.check_shape(slices, rows, columns)
+    limits.check_shape(slices, rows, columns, voxel_bytes)
     across, down, step, origin = axes_mm
     if not np.isfinite(axes_mm).all() or not np.cross(across, down) @ step:
         raise Refusal(_NO_ORIENTATION)
