@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings.coverage import Cut, find_cuts
@@ -31,7 +29,7 @@ def measure(volume: Volume, labels: LabelMap, *, patient_position: str = "") -> 
         left=sides[Side.LEFT],
         warnings=tuple(warning for side, found in sides.items() for warning in chest.warnings(side, found)),
         complete=not any(chest.lost_parts(side, TIP_CM2) for side in Side),
-        ends_in_lungs=any(cut.end_slices_cm2 > TOUCH_CM2 for cut in cuts.values()),
+        ends_in_lungs=any(cuts[side.lung].end_slices_cm2 > TOUCH_CM2 for side in Side),
     )
 
 
@@ -96,8 +94,7 @@ class _Chest:
             effusion_percent=percent if whole else None,
             effusion_hu=None if attenuation is None else round(attenuation, 1),
         )
-        hemithorax_mm = np.concatenate([lung.positions_mm, fluid.positions_mm])
-        if not (depth := greatest_depth(self.volume.grid, self.labels, side, hemithorax_mm)):
+        if not (depth := greatest_depth(self.volume.grid, self.labels, side, lung, fluid)):
             return found
         x, y, z = (round(coordinate, 1) for coordinate in depth.from_mm)
         size = depth.size if whole and self._is_supine(lung, fluid) else None

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.nets.labels import Label, LabelMap
-from pleura.nets.volume import Floats, Grid, Volume
-from pleura.node.findings.geometry import indices_at, labels_at
+from pleura.nets.volume import Grid, Volume
+from pleura.node.findings.geometry import Region, indices_at, labels_at
 from pleura.node.findings.record import Point, Side, Size
 
 BORDER_MM = 2.0
 """Voxels this near the fluid's border are mixed with lung or rib."""
 RAY_STEP_MM = 0.5
 RAY_SPACING_MM = 3.0
+SLAB_MM = 12.0
 BORDERLINE = 0.05
 """A reach this near a quartile's limit is graded by depth instead."""
 
@@ -51,7 +52,7 @@ class Depth:
     mm: float
     from_mm: Point
     hemithorax_mm: float
-    """The greatest front-to-back size of lung and fluid together, on the same lines."""
+    """The greatest front-to-back size of lung and fluid together, in the same slab."""
 
     @property
     def size(self) -> Size:
@@ -64,30 +65,32 @@ class Depth:
         return Size.SMALL if reach < 0.25 else Size.MODERATE if reach < 0.5 else Size.LARGE
 
 
-def greatest_depth(grid: Grid, labels: LabelMap, side: Side, hemithorax_mm: Floats) -> Depth | None:
-    """The longest front-to-back run of fluid about the midclavicular line, taken as the side's middle third.
+def greatest_depth(grid: Grid, labels: LabelMap, side: Side, lung: Region, fluid: Region) -> Depth | None:
+    """The longest front-to-back run of fluid in a sagittal slab through the middle of the fluid.
 
-    Further out, a line runs along the chest wall and makes a thin film look deep, so it is used only for fluid that
-    lies nowhere else. `hemithorax_mm` is a sample of positions in the side's lung and fluid.
+    For free fluid that is about the midclavicular line. Further out, or below the dome of the diaphragm, a line runs
+    along the pleura and makes a thin film look deep.
     """
-    low, high = np.percentile(hemithorax_mm, [0.1, 99.9], axis=0)
+    low, high = np.percentile(np.concatenate([lung.positions_mm, fluid.positions_mm]), [0.1, 99.9], axis=0)
     margin_mm = max(grid.extents_mm.max(), *grid.pixel_mm) + 10
+    fluid_x = fluid.positions_mm[:, 0]
+    middle_x = fluid_x[np.abs(fluid_x - np.percentile(fluid_x, [1, 99]).mean()).argmin()]  # never between two pockets
+    x = middle_x + np.arange(-SLAB_MM / 2, SLAB_MM / 2 + 1, RAY_SPACING_MM)
     y = np.arange(low[1] - margin_mm, high[1] + margin_mm, RAY_STEP_MM)
-    z = np.arange(low[2], high[2] + RAY_SPACING_MM, RAY_SPACING_MM)
-    one_third, middle, another_third = np.array_split(
-        np.arange(low[0], high[0] + 3 * RAY_SPACING_MM, RAY_SPACING_MM), 3
-    )
-    for x in (middle, np.concatenate([one_third, another_third])):
-        rays = np.stack([labels_at(labels, indices_at(grid, across, y, z[:, None])) for across in x])
-        runs = _run_lengths(rays == side.effusion)
-        if runs.any():
-            # Of equally deep lines the central one is taken: it shows the fluid best.
-            deepest = np.argwhere(runs == runs.max())
-            i, k, j = deepest[np.abs(deepest - deepest.mean(axis=0)).sum(axis=1).argmin()]
-            depth_mm = float(runs.max() * RAY_STEP_MM)
-            front = (float(x[i]), float(y[j] + RAY_STEP_MM / 2 - depth_mm), float(z[k]))
-            return Depth(depth_mm, front, _longest_span((rays == side.effusion) | (rays == side.lung)) * RAY_STEP_MM)
-    return None
+    z = np.arange(low[2] - margin_mm, high[2] + margin_mm, RAY_SPACING_MM)
+    rays = np.stack([labels_at(labels, indices_at(grid, across, y, z[:, None])) for across in x])
+    runs, spans = _run_lengths(rays == side.effusion), _spans((rays == side.effusion) | (rays == side.lung))
+    if not runs.any():
+        return None
+    below_dome = spans < spans.max() / 2
+    if runs[~below_dome].any():
+        runs[below_dome] = 0
+    # Of equally deep lines the central one is taken: it shows the fluid best.
+    deepest = np.argwhere(runs == runs.max())
+    i, k, j = deepest[np.abs(deepest - deepest.mean(axis=0)).sum(axis=1).argmin()]
+    depth_mm = float(runs.max() * RAY_STEP_MM)
+    front = (float(x[i]), float(y[j] + RAY_STEP_MM / 2 - depth_mm), float(z[k]))
+    return Depth(depth_mm, front, float(spans.max() * RAY_STEP_MM))
 
 
 def _run_lengths(rays: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -96,7 +99,6 @@ def _run_lengths(rays: NDArray[np.bool_]) -> NDArray[np.intp]:
     return steps - np.maximum.accumulate(np.where(rays, 0, steps), axis=-1)
 
 
-def _longest_span(rays: NDArray[np.bool_]) -> int:
-    """The most steps from the first true one to the last, on any ray."""
-    hit = rays[rays.any(axis=-1)]
-    return int((hit.shape[-1] - hit.argmax(axis=-1) - hit[:, ::-1].argmax(axis=-1)).max())
+def _spans(rays: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each ray, the steps from its first true one to its last."""
+    return (rays.shape[-1] - rays.argmax(axis=-1) - rays[..., ::-1].argmax(axis=-1)) * rays.any(axis=-1)

@@ -81,7 +81,7 @@ class Findings:
     complete: bool = True
     """The scan holds both sides whole, give or take the tips of the lungs."""
     ends_in_lungs: bool = False
-    """The first or last slice cuts lung or fluid, so more slices would add to the result."""
+    """The first or last slice cuts a lung, as when the series is still arriving."""
     smallest_effusion_ml: float = SMALLEST_EFFUSION_ML
     prior_study_date: str | None = None
     """The date, as YYYY-MM-DD, that each side's `effusion_change_ml` counts from."""
@@ -103,5 +103,6 @@ class Findings:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Takes a whole result.json. Keys that it doesn't know are passed over."""
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
-        sides = {side.value: SideFindings.from_json(stored[side]) for side in Side}
-        return cls(**known | sides | {"warnings": tuple(stored["warnings"])})
+        known.update({side.value: SideFindings.from_json(stored[side]) for side in Side})
+        known["warnings"] = tuple(stored["warnings"])
+        return cls(**known)

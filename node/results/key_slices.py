@@ -35,13 +35,14 @@ class KeySlices:
         subject = np.concatenate([positions[side.effusion] for side in wet]) if wet else chest
         larger = max(wet, key=lambda side: wet[side].effusion_ml or 0, default=None)
         _, y_mm, z_mm = np.median(positions[larger.effusion] if larger else chest, axis=0)
+        if larger:  # near the fluid's front, the coronal slice shows lung as well
+            y_mm = np.percentile(positions[larger.effusion][:, 1], 25)
         caliper = None
         if larger and (depth_from_mm := wet[larger].effusion_depth_from_mm):
             caliper, z_mm = wet[larger], depth_from_mm[2]
         low_mm, high_mm = np.percentile(chest, [0.02, 99.98], axis=0)
-        return cls(
-            low_mm, high_mm, z_mm, y_mm, np.linspace(*np.percentile(subject[:, 2], [97, 3]), strip_count), caliper
-        )
+        top_mm, bottom_mm = np.percentile(subject[:, 2], [97, 3])
+        return cls(low_mm, high_mm, z_mm, y_mm, np.linspace(top_mm, bottom_mm, strip_count), caliper)
 
     def axial(self, size: tuple[int, int], z_mm: float) -> View:
         x_mm, y_mm, _ = (self.low_mm + self.high_mm) / 2
@@ -53,4 +54,4 @@ class KeySlices:
 
     def _framed(self, centre_mm: Floats, down: Floats, size: tuple[int, int]) -> View:
         extent_mm = self.high_mm - self.low_mm + 2 * MARGIN_MM
-        return View(centre_mm, down, size, max(extent_mm @ RIGHTWARD / size[0], abs(extent_mm @ down) / size[1]))
+        return View(centre_mm, down, size, float(np.max(np.abs(np.array([RIGHTWARD, down]) @ extent_mm) / size)))

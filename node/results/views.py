@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import AIR_HU, Floats, Volume
@@ -20,8 +21,10 @@ from pleura.node.results.segments import SEGMENTS
 GREY_CURVE = ([-1000, -400, -160, 240], [0, 50, 62, 255])
 """A soft-tissue window that keeps a little range for the lungs."""
 SAMPLE_MM = 1.0
+SMOOTHING_MM = 0.9
+"""Rounds the corners of voxels, and still leaves a film of fluid 2 mm thick."""
 FILL = {Structure.LUNG: 0.0, Structure.EFFUSION: 0.22}
-OUTLINE_PX = {Structure.LUNG: 1.3, Structure.EFFUSION: 2.0}
+OUTLINE_PX = {Structure.LUNG: 1.6, Structure.EFFUSION: 2.0}
 
 RIGHTWARD = np.array([1.0, 0, 0])
 AXIAL_DOWN = np.array([0, 1.0, 0])
@@ -44,10 +47,11 @@ class View:
         hu, shares = self._sample(volume, labels, shown)
         grey = np.interp(hu, *GREY_CURVE)
         picture = Image.fromarray(self._enlarged(grey)).convert("RGB")
+        smoothing = SMOOTHING_MM / max(SAMPLE_MM, self.pixel_mm)
         for label, share in zip(shown, shares, strict=True):
             if share.max() > 0.5:
                 segment = SEGMENTS[label]
-                opacity = _outlined(self._enlarged(share), segment.structure)
+                opacity = _outlined(self._enlarged(gaussian_filter(share, smoothing)), segment.structure)
                 picture.paste(segment.rgb, mask=Image.fromarray((255 * opacity).astype(np.uint8)))
         return picture
 

@@ -98,7 +98,7 @@ def write_results(
             "summary": _build_summary(stack, labels, findings, edition),
         }
         identity = identity_of(stack.header)
-        objects = tuple(_save(kind, dataset, identity, folder) for kind, dataset in built.items())
+        objects = tuple(save(kind, dataset, identity, folder) for kind, dataset in built.items())
     marks = {"edition": edition.number, "partial": partial, "objects": {each.kind: each.as_json() for each in objects}}
     return Results(_write_document(findings, folder, models, source | marks), objects)
 
@@ -143,7 +143,7 @@ def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: 
         **edition.attributes("summary"),
     )
     # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
-    summary.PatientOrientation = None
+    summary.PatientOrientation = []
     summary["PixelData"].VR = "OB"
     summary.ConversionType, summary.BodyPartExamined = "WSD", "CHEST"
     # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
@@ -151,8 +151,9 @@ def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: 
     return summary
 
 
-def _save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:
+def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:
     dataset.update(identity)
+    dataset.SeriesDate, dataset.SeriesTime = dataset.InstanceCreationDate, dataset.InstanceCreationTime
     # This lets pydicom write the SEG's ready-made elements as they are, without parsing them first.
     dataset.set_original_encoding(False, True, convert_encodings(identity.SpecificCharacterSet))
     path = folder / f"{kind}.dcm"
@@ -163,9 +164,10 @@ def _save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> Resu
 
 
 def _write_document(findings: Findings, folder: Path, models: Mapping[str, str], about: Document) -> dict[str, Any]:
-    unknown = {"series_uid": None, "study_uid": None, "study_date": None, "edition": 1, "partial": False, "objects": {}}
+    unknown = dict.fromkeys(("series_uid", "study_uid", "study_date"))
+    first = {"edition": 1, "partial": False, "objects": {}}
     made_by = {"models": dict(models), "software": VERSION, "research_use_only": True}
-    text = json.dumps({"format": FORMAT, **findings.as_json(), **made_by, **unknown, **about}, indent=2)
+    text = json.dumps({"format": FORMAT, **findings.as_json(), **made_by, **unknown, **first, **about}, indent=2)
     with replacing(folder / "result.json") as file:
         file.write(f"{text}\n".encode())
     return json.loads(text)

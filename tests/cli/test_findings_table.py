@@ -1,0 +1,31 @@
+from rich.console import Console
+
+from pleura.cli.findings_table import findings_table
+from pleura.node.findings import Findings, SideFindings, Size, Status
+
+
+def printed(findings):
+    console = Console(width=100)
+    with console.capture() as capture:
+        console.print(findings_table(findings.as_json()))
+    return [" ".join(line.split()) for line in capture.get().splitlines()]
+
+
+def test_each_side_shows_its_volume_with_its_status_and_change():
+    right = SideFindings(2310.4, Status.AT_LEAST, Status.AT_LEAST, 412.0, effusion_size=Size.MODERATE)
+    left = SideFindings(1980.2, Status.MEASURED, Status.NONE_DETECTED, 0.0, effusion_change_ml=-40.0)
+    lines = printed(Findings(right, left, prior_study_date="2024-05-01"))
+    assert lines[0] == "Right Left"
+    assert lines[2:6] == [
+        "Pleural effusion at least 412 mL none detected",
+        "Size moderate or larger",
+        "Since 2024-05-01 not comparable -40 mL",
+        "Lung at least 2310 mL 1980 mL",
+    ]
+    assert "Research use only" in lines[-1]
+
+
+def test_an_unassessed_side_shows_no_number_and_warnings_stay_text():
+    side = SideFindings(0.0, Status.MEASURED, Status.NOT_ASSESSED)
+    lines = printed(Findings(side, side, warnings=("[/red] odd",)))
+    assert lines[2:5] == ["Pleural effusion not assessed not assessed", "Lung not found not found", "! [/red] odd"]

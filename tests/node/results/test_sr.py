@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import highdicom as hd
+import pydicom
+from pydicom.sr.codedict import codes
+
+from pleura.node.findings import Status
+from tests.node.results.sources import DRY, UNSEEN, WET, run, speckle, stack_of, validator_errors, written
+
+
+def report(folder):
+    return hd.sr.srread(folder / "sr.dcm").content
+
+
+def numbers(group):
+    return {each.name.meaning: (each.value, each.unit.value) for each in group.get_measurements()}
+
+
+def evaluation(group, name):
+    return next(each.value.meaning for each in group.get_qualitative_evaluations() if each.name.meaning == name)
+
+
+def text(folder):
+    return "\n".join(run("dsrdump", "+Pl", folder / "sr.dcm"))
+
+
+def test_each_segment_has_a_group_that_refers_to_it(tmp_path):
+    written(tmp_path, DRY, WET)
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    groups = report(tmp_path).get_volumetric_roi_measurement_groups()
+    for group, segment in zip(groups, seg.SegmentSequence, strict=True):
+        assert (group.tracking_identifier, group.tracking_uid) == (segment.SegmentLabel, segment.TrackingUID)
+        assert group.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
+        assert group.referenced_segment.referenced_segment_numbers == [segment.SegmentNumber]
+        assert group.finding_sites[0].laterality.meaning == segment.SegmentLabel.split()[0]
+    assert [numbers(group)["Volume"] for group in groups] == [(2000, "cm3"), (1500, "cm3"), (412, "cm3")]
+    assert numbers(groups[2]) == {
+        "Volume": (412, "cm3"),
+        "Share of hemithorax": (21.5, "%"),
+        "Attenuation Coefficient": (9.2, "[hnsf'U]"),
+        "Depth": (38, "mm"),
+    }
+    assert (evaluation(groups[2], "Pleural effusion"), evaluation(groups[2], "Size")) == ("Present", "Moderate")
+
+
+def test_a_dry_side_is_absent_and_an_unassessed_one_undetermined(tmp_path):
+    written(tmp_path, DRY, UNSEEN)
+    right, left = report(tmp_path).get_image_measurement_groups()
+    assert evaluation(right, "Pleural effusion") == "Absent"
+    assert evaluation(left, "Pleural effusion") == "Undetermined"
+    assert numbers(right) == numbers(left) == {}
+    assert "Right pleural effusion: none detected (under " in text(tmp_path)
+    assert "Left pleural effusion: not assessed (no aerated lung was found)." in text(tmp_path)
+
+
+def test_a_cut_volume_reads_at_least(tmp_path):
+    written(tmp_path, WET, replace(WET, effusion_status=Status.AT_LEAST, lung_status=Status.AT_LEAST))
+    groups = report(tmp_path).get_volumetric_roi_measurement_groups()
+    derivations = [group.get_measurements(name=codes.SCT.Volume)[0].derivation for group in groups]
+    assert [derivation and derivation.meaning for derivation in derivations] == [None, "Minimum", None, "Minimum"]
+    assert "Left pleural effusion: at least 412 mL, moderate or larger." in text(tmp_path)
+    assert "Left lung: at least 1500 mL." in text(tmp_path)
+
+
+def test_the_change_and_the_warnings_are_in_the_report(tmp_path):
+    prior = written(tmp_path / "prior", DRY, WET).document | {"study_date": "2001-02-03"}
+    stack = stack_of(speckle()[0], notes=("A 512 × 512 image was lossy.",))
+    results = written(tmp_path, WET, DRY, stack, priors=[prior])
+    assert "412 mL, moderate. Since the study of 2001-02-03: +412 mL." in text(tmp_path)
+    assert "Since the study of 2001-02-03: -412 mL." in text(tmp_path)
+    assert "A 512 x 512 image was lossy." in text(tmp_path)
+    assert "Research use only" in text(tmp_path)
+    assert results.document["left"]["effusion_change_ml"] == -412
+    assert not validator_errors(*(each.path for each in results.objects))
