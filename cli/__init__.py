@@ -2,7 +2,13 @@
 
 import typer
 
+from pleura.cli import jobs
+from pleura.cli.demo import demo
+from pleura.cli.doctor import doctor
 from pleura.cli.segment import segment
+from pleura.cli.serve import serve
+from pleura.cli.train import train
+from pleura.cli.worker import worker
 
 app = typer.Typer(
     help="Lungs and pleural effusion in chest CT, as DICOM-SEG and structured reports. For research use only.",
@@ -10,4 +16,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.command()(segment)
+app.command()(serve)
+app.command()(worker)
+app.command()(doctor)
+app.command()(train)
+app.add_typer(jobs.app, name="jobs")

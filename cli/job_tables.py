@@ -1,0 +1,98 @@
+"""Jobs on a terminal. Every cell is `Text`, so that nothing from a header is read as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from pleura.cli.findings_table import findings_table
+
+Row = Mapping[str, Any]
+STYLES = {"done": "green", "refused": "yellow", "passed_over": "dim", "failed": "red", "undelivered": "red"}
+
+
+def show(renderable: RenderableType) -> None:
+    """Into a pipe each row stays on one line, so that grep finds it."""
+    console = Console()
+    (console if console.is_terminal else Console(width=1000)).print(renderable)
+
+
+def table(rows: Sequence[Row], without: Iterable[str] = ()) -> Table:
+    names = [name for name in rows[0] if name not in without]
+    columns = [Column(name.replace("_", " ").capitalize(), overflow="fold") for name in names]
+    result = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        result.add_row(*(_cell(name, row[name]) for name in names))
+    return result
+
+
+def job_list(jobs: Sequence[Row]) -> Table:
+    return table(
+        [
+            {
+                "job": job["id"],
+                "received": job["created_at"][:16].replace("T", " "),
+                "patient": _patient(job),
+                "accession": job["accession"],
+                "series": _series(job),
+                "state": job["state"],
+                "outcome": _outcome(job),
+            }
+            for job in jobs
+        ]
+    )
+
+
+def job_page(job: Row) -> Group:
+    facts = {
+        "Job": job["id"],
+        "State": job["state"],
+        "Reason": job["reason"],
+        "Replaces job": job["replaces"],
+        "Replaced by job": job["replaced_by"],
+        "Patient": _patient(job),
+        "Accession": job["accession"],
+        "Study": f"{job['study_date']} {job['study_uid']}".strip(),
+        "Series": f"{_series(job)} {job['series_uid']}".strip(),
+        "Images": f"{job['images']} from {job['sender']}",
+    }
+    head = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in facts.items():
+        if value:
+            head.add_row(name, _cell(name.lower(), value))
+    parts: list[RenderableType] = [head]
+    if job["result"]:
+        parts += ["", findings_table(job["result"])]
+    for rows in (job["deliveries"], job["timeline"]):
+        if rows:
+            parts += ["", table(rows, without=["job"])]
+    return Group(*parts)
+
+
+def _cell(name: str, value: object) -> Text:
+    return Text("" if value is None else str(value), STYLES.get(str(value), "") if name == "state" else "")
+
+
+def _patient(job: Row) -> str:
+    return f"{job['patient_name'].replace('^', ' ')} {job['patient_id']}".strip()
+
+
+def _series(job: Row) -> str:
+    return f"{job['series_number']} {job['series_description']}".strip()
+
+
+def _outcome(job: Row) -> str:
+    if job["replaced_by"]:
+        return f"Replaced by job {job['replaced_by']}."
+    if job["reason"] or not job["result"]:
+        return str(job["reason"])
+    sides = ", ".join(f"{side} {_fluid(job['result'][side])}" for side in ("right", "left"))
+    return f"{'Partial. ' * job['result']['partial']}Fluid: {sides}"
+
+
+def _fluid(side: Row) -> str:
+    words = side["effusion_status"].replace("_", " ")
+    return f"{words.replace('measured', '')} {side['effusion_ml']:.0f} mL".strip() if side["effusion_ml"] else words

@@ -1,0 +1,184 @@
+"""`pleura jobs`: where is the result for this study?"""
+
+from __future__ import annotations
+
+import getpass
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pleura.cli.job_tables import job_list, job_page, show, table
+from pleura.cli.options import NOTHING_ANALYSED, WRONG_USAGE, Config, DataDir, configured, fail
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+app = typer.Typer(help="Find, inspect and retry the node's jobs.", no_args_is_help=True)
+
+JobId = Annotated[int, typer.Argument(metavar="JOB", min=1, max=2**62)]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="Show at most so many.")]
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD")]
+
+
+@app.command("list")
+def list_jobs(
+    search: Annotated[str, typer.Argument(help="An accession number, a patient's ID or name, or a UID.")] = "",
+    state: Annotated[list[str] | None, typer.Option(help="Only jobs in this state. May be repeated.")] = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """List jobs, newest first."""
+    from pleura.node.jobs import desk, reports
+    from pleura.node.jobs.tables import State
+
+    if unknown := set(state or ()) - set(State):
+        fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
+    with _session(config, data_dir) as session:
+        jobs = desk.find_jobs(session, search, [State(name) for name in state or ()], limit)
+        desk.record_viewing(session, jobs, _user())
+        rows = [reports.job_summary(job) for job in jobs]
+    _print(rows, as_json, job_list)
+
+
+@app.command("show")
+def show_job(job_id: JobId, as_json: Json = False, config: Config = None, data_dir: DataDir = None) -> None:
+    """Show one job's findings, deliveries and timeline."""
+    from pleura.node.jobs import desk, reports
+
+    with _session(config, data_dir) as session:
+        job = desk.get_job(session, job_id)
+        details = reports.job_details(session, job)
+        job.record("viewed", actor=_user())
+    _print(details, as_json, job_page)
+
+
+@app.command()
+def retry(
+    job_id: JobId,
+    again: Annotated[bool, typer.Option("--again", help="Analyse its series anew, replacing any result.")] = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Try again what failed: the analysis, or the deliveries."""
+    from pleura.node.jobs import desk
+
+    with _session(config, data_dir) as session:
+        job = desk.get_job(session, job_id)
+        if again:
+            job = desk.run_again(session, job, _user())
+        else:
+            desk.retry(session, job, _user())
+    print(f"The node will take up job {job.id}.")
+
+
+@app.command()
+def submit(
+    study: Annotated[str | None, typer.Option(metavar="UID", help="A Study Instance UID.")] = None,
+    accession: Annotated[str | None, typer.Option(help="An accession number.")] = None,
+    since: Day = None,
+    until: Day = None,
+    archive: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if the settings name several.")] = None,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Have the node fetch old studies from an archive, and analyse them behind its live work."""
+    from pleura.node.connections import Rejected, Unavailable
+    from pleura.node.intake.archives import archive_for
+    from pleura.node.jobs import desk
+
+    query = _query(study, accession, since, until)
+    with configured(config, data_dir) as settings:
+        name = archive or (next(iter(settings.archives)) if len(settings.archives) == 1 else "")
+        if name not in settings.archives:
+            known = ", ".join(settings.archives)
+            fail(
+                f"Give --archive, one of: {known}." if known else "Add an [archives.NAME] to the settings.", WRONG_USAGE
+            )
+        try:
+            study_uids = archive_for(settings.archives[name], settings.dicom.ae_title).find_studies(query)
+        except (Rejected, Unavailable) as error:
+            fail(f"The archive {name} can't be searched: {error}.")
+    if not study_uids:
+        fail(f"No study with CT in the archive {name} matches.", NOTHING_ANALYSED)
+    with _session(config, data_dir) as session:
+        new = desk.submit(session, name, study_uids, _user())
+    print(f"Studies found: {len(study_uids)}. Added to the queue: {new}. `pleura jobs fetches` follows them.")
+
+
+@app.command()
+def fetches(limit: Limit = 50, as_json: Json = False, config: Config = None, data_dir: DataDir = None) -> None:
+    """List the studies that were submitted, those that are not yet here first."""
+    from sqlalchemy import select
+
+    from pleura.node.jobs import reports
+    from pleura.node.jobs.tables import Fetch, Progress
+
+    with _session(config, data_dir) as session:
+        found = session.scalars(select(Fetch).order_by(Fetch.progress == Progress.DONE, Fetch.id.desc()).limit(limit))
+        rows = [reports.fetch_summary(fetch) for fetch in found]
+    _print(rows, as_json, table)
+
+
+@app.command()
+def audit(limit: Limit = 50, as_json: Json = False, config: Config = None, data_dir: DataDir = None) -> None:
+    """List who sent, viewed, retried or deleted what, newest first."""
+    from sqlalchemy import select
+
+    from pleura.node.jobs import reports
+    from pleura.node.jobs.tables import Event
+
+    with _session(config, data_dir) as session:
+        found = session.scalars(select(Event).where(Event.actor.is_not(None)).order_by(Event.id.desc()).limit(limit))
+        rows = [reports.event_summary(event) for event in found]
+    _print(rows, as_json, table)
+
+
+@contextmanager
+def _session(config: Path | None, data_dir: Path | None) -> Iterator[Session]:
+    from pleura.node.jobs.database import Database
+    from pleura.node.jobs.desk import Declined
+
+    with configured(config, data_dir) as settings, closing(Database(settings)) as database:
+        try:
+            with database.write() as session:
+                yield session
+        except Declined as error:
+            fail(error, WRONG_USAGE)
+
+
+def _query(study: str | None, accession: str | None, since: datetime | None, until: datetime | None) -> dict[str, str]:
+    if study is not None and not re.fullmatch(r"[0-9.]+", study):
+        fail("--study takes one UID, of digits and dots.", WRONG_USAGE)
+    if accession is not None and not re.fullmatch(r"[^*?\\,]+", accession.strip()):
+        fail("--accession takes one number, without wildcards.", WRONG_USAGE)
+    if since and until and since > until:
+        fail("--since is later than --until.", WRONG_USAGE)
+    dates = "-".join(f"{day:%Y%m%d}" if day else "" for day in (since, until)) if since or until else None
+    query = {"StudyInstanceUID": study, "AccessionNumber": accession, "StudyDate": dates}
+    return {name: value.strip() for name, value in query.items() if value} or fail(
+        "Give --study, --accession, or --since and --until.", WRONG_USAGE
+    )
+
+
+def _print(data: Any, as_json: bool, render: Callable[[Any], Any]) -> None:
+    if as_json:
+        print(json.dumps(data, indent=2))
+    else:
+        show(render(data) if data else "None.")
+
+
+def _user() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no name.
+        return f"uid {os.getuid()}"

@@ -1,0 +1,108 @@
+"""Checks of all that the node depends on, each with how to mend it. None leaves anything at a destination."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from shutil import disk_usage
+
+import torch
+from sqlalchemy import func, select
+
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.registry import ModelError
+from pleura.nets.segmenter import Segmenter
+from pleura.node.connections import Rejected, Unavailable, server_context
+from pleura.node.delivery import outlet_for
+from pleura.node.intake.archives import archive_for
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import roster
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.tables import Job, State
+from pleura.node.settings import Settings, SettingsError
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    healthy: bool
+    text: str
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    checks: dict[str, Callable[[], str | None]] = {
+        name: partial(check, settings)
+        for name, check in {"device": _device, "weights": _weights, "disk": _disk, "database": _database}.items()
+    }
+    for name, server in {"dicom": settings.dicom, "http": settings.http}.items():
+        if tls := server.tls:
+            checks[f"{name}.tls"] = partial(lambda tls: server_context(tls) and "certificate and key match", tls)
+    for name, destination in settings.outlets.items():
+        checks[f"destination {name}"] = outlet_for(destination, settings.dicom.ae_title).check
+    for name, archive in settings.archives.items():
+        checks[f"archive {name}"] = archive_for(archive, settings.dicom.ae_title).check
+    for subject, check in checks.items():
+        try:
+            yield Finding(subject, True, check() or "answers")
+        except (ModelError, SettingsError, Rejected) as error:
+            yield Finding(subject, False, str(error))
+        except Unavailable as error:
+            advice = "" if ";" in str(error) else "; check its address, that it is running, and any firewall between"
+            yield Finding(subject, False, f"{error}{advice}.")
+        except OSError as error:
+            yield Finding(subject, False, f"{error}; check the path, and that this user may write there.")
+
+
+def _device(settings: Settings) -> str:
+    device = torch.device(settings.workers.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type == "cpu":
+        return f"CPU, {torch.get_num_threads()} threads"
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(
+            f"There is no {device}; install NVIDIA's driver and a CUDA build of torch, or change workers.device."
+        )
+    return torch.cuda.get_device_name(device)
+
+
+def _weights(settings: Settings) -> str:
+    try:
+        _device(settings)
+        device = settings.workers.device
+    except SettingsError:
+        device = "cpu"
+    segmenter = Segmenter.load(device=device)
+    if not segmenter(chest_phantom()[0]).any():
+        raise ModelError("They find no lungs in the phantom; use `pleura models rollback`.")
+    return f"{' and '.join(segmenter.versions.values())}: intact, and they find the phantom's lungs"
+
+
+def _disk(settings: Settings) -> str:
+    folder = next(each for each in (settings.spool_dir, *settings.spool_dir.parents) if each.exists())
+    if folder == settings.spool_dir:
+        Spool(settings)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        Path(scratch, "file").touch()
+        try:
+            os.link(Path(scratch, "file"), Path(scratch, "link"))
+        except OSError:
+            raise SettingsError(f"{folder} has no hard links; put data_dir on ext4, XFS, ZFS or NFS.") from None
+    free_gb = disk_usage(folder).free / 2**30
+    if free_gb <= settings.spool.min_free_gb:
+        raise SettingsError(
+            f"Only {free_gb:.1f} GB are free in {folder}, so images are turned away; "
+            "make room, or lower spool.keep_images_hours."
+        )
+    return f"{free_gb:.0f} GB free in {folder}"
+
+
+def _database(settings: Settings) -> str:
+    if not settings.database_url and not settings.spool_dir.exists():
+        return "SQLite, which `pleura serve` will create"
+    with closing(Database(settings)) as database, database.write() as session:
+        stuck = session.scalar(select(func.count()).where(Job.state.in_([State.FAILED, State.UNDELIVERED])))
+        workers = len(roster.alive(session, settings))
+    kind = "SQLite" if database.is_sqlite else "PostgreSQL"
+    return f"{kind}; workers alive: {workers}; jobs failed or undelivered: {stuck}"

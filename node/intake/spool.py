@@ -1,0 +1,118 @@
+"""Where images and results lie while the node needs them.
+
+    FORMAT                          the version of this layout
+    drafts/                         objects that are still arriving; emptied at each start
+    inbox/<time>-<random>~<sender>  acknowledged, and not yet in the database
+    series/<identity>/images/<SHA-256>.dcm
+    series/<identity>/results/<random>/
+
+No name comes from a header, and no file is ever changed or overwritten.
+"""
+
+import os
+import secrets
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+from urllib.parse import quote, unquote
+
+from pleura.node.durable import make_folder, sync, write_atomically
+from pleura.node.settings import Settings, SettingsError
+
+FORMAT = 1
+
+
+class DiskFull(OSError):
+    pass
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: Path
+    sender: str
+
+
+class Spool:
+    def __init__(self, settings: Settings) -> None:
+        """Open a spool that exists."""
+        self.root = settings.spool_dir
+        self.max_object_bytes = round(settings.spool.max_object_mb * 2**20)
+        self.arrived = threading.Event()
+        self._min_free_bytes = settings.spool.min_free_gb * 2**30
+        try:
+            found = (self.root / "FORMAT").read_text().strip()
+        except FileNotFoundError:
+            raise SettingsError(
+                f"There is no spool in {settings.data_dir}; give the data directory that `pleura serve` uses."
+            ) from None
+        if found != str(FORMAT):
+            raise SettingsError(f"The spool {self.root} has format {found}, from a later pleura; upgrade this one.")
+
+    @classmethod
+    def prepare(cls, settings: Settings) -> Self:
+        """Open it for the one process that receives, creating it if need be."""
+        root = settings.spool_dir
+        make_folder(root)
+        root.chmod(0o700)
+        if not (root / "FORMAT").exists():
+            write_atomically(root / "FORMAT", b"%d\n" % FORMAT)
+        spool = cls(settings)
+        shutil.rmtree(root / "drafts", ignore_errors=True)
+        for name in ("drafts", "inbox", "series"):
+            make_folder(root / name)
+        return spool
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    def has_room(self, size_bytes: int = 0) -> bool:
+        """The reserve is for the database and for the results of images that were already acknowledged."""
+        return self.free_bytes() - size_bytes > self._min_free_bytes
+
+    def draft(self, size_bytes: int = 0) -> IO[bytes]:
+        """A file to receive an object into. Closing it discards it, unless it was accepted."""
+        if not self.has_room(size_bytes):
+            raise DiskFull("the disk is nearly full")
+        return tempfile.NamedTemporaryFile(dir=self.root / "drafts")
+
+    def accept(self, draft: IO[bytes], sender: str) -> None:
+        """When this returns, the object is durable and may be acknowledged."""
+        draft.flush()
+        os.fsync(draft.fileno())
+        name = f"{time.time_ns()}-{secrets.token_hex(4)}~{quote(sender, safe='@:')[:200]}"
+        os.link(draft.name, self.root / "inbox" / name)
+        sync(self.root / "inbox")
+        self.arrived.set()
+
+    def arrivals(self) -> list[Arrival]:
+        """Oldest first."""
+        paths = sorted((self.root / "inbox").glob("[0-9]*~*"))
+        return [Arrival(path, unquote(path.name.partition("~")[2])) for path in paths]
+
+    def file(self, series: str, arrivals: Collection[tuple[Arrival, str]]) -> None:
+        """Give arrivals, each with its digest, their lasting names. They stay in the inbox as well."""
+        folder = self.root / "series" / series / "images"
+        make_folder(folder)
+        for arrival, digest in arrivals:
+            with suppress(FileExistsError):
+                os.link(arrival.path, self.image(series, digest))
+        sync(folder)
+
+    def image(self, series: str, digest: str) -> Path:
+        return self.root / "series" / series / "images" / f"{digest}.dcm"
+
+    def results(self, series: str, name: str) -> Path:
+        return self.root / "series" / series / "results" / name
+
+    def purge(self, series: str, keep_results: Collection[str]) -> None:
+        folder = self.root / "series" / series
+        unwanted = [path for path in folder.glob("results/*") if path.name not in keep_results]
+        for path in [folder / "images", *unwanted] if keep_results else [folder]:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(path)

@@ -1,0 +1,102 @@
+"""SQLite or PostgreSQL behind one pair of context managers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import URL, Select, create_engine, event, func, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy.orm import Session
+
+from pleura.node.settings import Settings, SettingsError
+
+T = TypeVar("T")
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+WRITE_LOCK = int.from_bytes(b"pleura")
+
+
+def database_url(settings: Settings) -> URL:
+    if not settings.database_url:
+        return URL.create("sqlite", database=str(settings.data_dir / "pleura.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise SettingsError("Setting database_url: give postgresql://USER:PASSWORD@HOST/NAME, or nothing for SQLite.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    def __init__(self, settings: Settings, *, create: bool = False) -> None:
+        """Open it, and migrate it if an earlier release wrote it."""
+        self.url = database_url(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            _prepare_file(Path(str(self.url.database)), create)
+        self.engine = create_engine(
+            self.url,
+            hide_parameters=True,
+            pool_pre_ping=not self.is_sqlite,
+            max_overflow=-1,
+            connect_args={"timeout": 60} if self.is_sqlite else {"connect_timeout": 10},
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        try:
+            self._migrate()
+        except DatabaseError as error:
+            cause = str(error.orig).splitlines()[0]
+            raise SettingsError(f"The database {self.url.set(query={})} can't be opened: {cause}") from None
+
+    def read(self) -> Session:
+        return Session(self.engine)
+
+    def column(self, query: Select[T]) -> Sequence[T]:
+        with self.read() as session:
+            return session.scalars(query).all()
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, with no other writer beside it. Writes are few and short, so one lock serves for all."""
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            if self.is_sqlite:
+                session.execute(text("BEGIN IMMEDIATE"))
+            else:
+                # A machine that drops off the network must not keep the lock.
+                patience = func.set_config("idle_in_transaction_session_timeout", "60s", True)
+                session.execute(select(patience, func.pg_advisory_xact_lock(WRITE_LOCK)))
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        known = [script.revision for script in ScriptDirectory(str(MIGRATIONS)).walk_revisions()]
+        with self.engine.connect() as connection:
+            found = MigrationContext.configure(connection).get_current_revision()
+        if found and found not in known:
+            raise SettingsError(f"The database has format {found}, from a later pleura; upgrade this one.")
+        if found != known[0]:
+            with self.write() as session:
+                config = Config(attributes={"connection": session.connection()})
+                config.set_main_option("script_location", "pleura.node.jobs:migrations")
+                command.upgrade(config, "head")
+
+
+def _prepare_file(path: Path, create: bool) -> None:
+    if not path.exists():
+        if not create:
+            raise SettingsError(f"No node has run in {path.parent}; give the --config or --data-dir of `pleura serve`.")
+        path.touch(0o600)
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")

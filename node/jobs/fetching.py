@@ -1,0 +1,76 @@
+"""Retrieves the old studies that `pleura jobs submit` asked for, no faster than they are analysed."""
+
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import func, select, update
+
+from pleura.node.connections import Rejected, Unavailable
+from pleura.node.intake.archives import archive_for
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.lifecycle import back_off
+from pleura.node.jobs.tables import OPEN, Fetch, Job, Progress, Series, Study, now
+from pleura.node.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_STUDIES_AHEAD = 8
+ROOM_FOR_LIVE_WORK_BYTES = 5 * 2**30
+PAUSE_S = 1
+
+
+class Fetcher:
+    def __init__(self, settings: Settings, database: Database, spool: Spool) -> None:
+        self._settings, self._database, self._spool = settings, database, spool
+        with database.write() as session:
+            session.execute(update(Fetch).filter_by(progress=Progress.RUNNING).values(progress=Progress.PENDING))
+
+    def step(self) -> float:
+        due = select(Fetch.id).where(Fetch.progress.in_([Progress.PENDING, Progress.RUNNING]), Fetch.due_at <= now())
+        fetch_ids = self._database.column(due.order_by(Fetch.due_at, Fetch.id).limit(1))
+        ahead = select(func.count(Series.study_id.distinct())).join(Job).where(Job.state.in_(OPEN), Job.fetched)
+        if not fetch_ids or self._database.column(ahead)[0] >= MOST_STUDIES_AHEAD:
+            return PAUSE_S
+        with self._database.write() as session:
+            fetch = session.get_one(Fetch, fetch_ids[0])
+            fetch.progress, fetch.error = Progress.RUNNING, ""
+            fetch.attempts += 1
+        self._retrieve(fetch)
+        with self._database.write() as session:
+            session.merge(fetch)
+        self._spool.arrived.set()
+        return PAUSE_S / 10 if fetch.progress is Progress.DONE else PAUSE_S
+
+    def _retrieve(self, fetch: Fetch) -> None:
+        try:
+            if fetch.archive not in self._settings.archives:
+                raise Rejected("this archive is not in the settings of `pleura serve`")
+            if not self._spool.has_room(ROOM_FOR_LIVE_WORK_BYTES):
+                raise Unavailable("the room on the disk is kept for live studies")
+            archive = archive_for(self._settings.archives[fetch.archive], self._settings.dicom.ae_title)
+            archive.retrieve(fetch.study_uid, self._spool)
+            fetch.progress = Progress.DONE
+        except Rejected as error:
+            fetch.progress, fetch.error = Progress.REJECTED, str(error)
+        except Exception as error:
+            fetch.progress = Progress.PENDING
+            back_off(fetch, str(error) if isinstance(error, Unavailable | OSError) else type(error).__name__)
+        if fetch.error:
+            log.warning("Fetch %d from %s: %s", fetch.id, fetch.archive, fetch.error)
+
+
+def retrieved(database: Database) -> Sequence[int]:
+    """Fetches that are over, though their images may still be in the inbox."""
+    over = Fetch.progress.in_([Progress.DONE, Progress.REJECTED])
+    return database.column(select(Fetch.id).where(Fetch.finished_at.is_(None), over))
+
+
+def close(database: Database, fetch_ids: Sequence[int]) -> None:
+    """Now that their images are indexed, the studies need not wait for more."""
+    for fetch_id in fetch_ids:
+        with database.write() as session:
+            fetch = session.get_one(Fetch, fetch_id)
+            fetch.finished_at = now()
+            if fetch.progress is Progress.DONE:
+                session.execute(update(Study).filter_by(uid=fetch.study_uid).values(complete=True))

@@ -1,0 +1,84 @@
+"""Which study, series and instance a received file belongs to."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import date
+
+from pydicom import Dataset
+
+from pleura.node.intake.spool import Arrival
+from pleura.node.results import is_own_result
+from pleura.node.series import read_header
+from pleura.node.series.identity import is_uid
+
+STUDY_COLUMNS = {
+    "uid": "StudyInstanceUID",
+    "accession": "AccessionNumber",
+    "date": "StudyDate",
+    "description": "StudyDescription",
+    "patient_id": "PatientID",
+    "patient_issuer": "IssuerOfPatientID",
+    "patient_name": "PatientName",
+    "patient_birth_date": "PatientBirthDate",
+}
+SERIES_COLUMNS = {
+    "uid": "SeriesInstanceUID",
+    "number": "SeriesNumber",
+    "description": "SeriesDescription",
+    "modality": "Modality",
+}
+PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "AcquisitionNumber", "InstanceNumber")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An arrival, with the values of its row in each table."""
+
+    arrival: Arrival
+    study: dict[str, str]
+    series: dict[str, str]
+    instance: dict[str, str]
+    own_result: bool
+
+
+def digest(*parts: object) -> str:
+    """Stored identities are made with this, so it never changes."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:32]
+
+
+def label(arrival: Arrival) -> Labelled:
+    """Never fails for what a file holds: it has been acknowledged, and so must end in a job that says what is wrong."""
+    with arrival.path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    try:
+        header = read_header(arrival.path)
+        own_result = is_own_result(header)
+    except Exception:  # A refusal, or a value that pydicom can't parse.
+        header, own_result = Dataset(), False
+
+    study = {column: _text(header, keyword) for column, keyword in STUDY_COLUMNS.items()}
+    for column in ("date", "patient_birth_date"):
+        study[column] = re.sub(r"\D", "", study[column]) if study[column].strip("0") else ""
+    study["patient_name"] = study["patient_name"].rstrip("^= ")
+    if not is_uid(study["uid"]):
+        study["identity"] = digest(*study.values(), "" if header else f"{arrival.sender} {date.today()}")
+    else:
+        study["identity"] = digest(study["uid"], study["patient_id"], study["patient_name"])
+
+    series = {column: _text(header, keyword) for column, keyword in SERIES_COLUMNS.items()}
+    series["identity"] = digest(study["identity"], *([series["uid"]] if is_uid(series["uid"]) else series.values()))
+
+    uid = _text(header, "SOPInstanceUID")
+    identity = digest(uid, *(_text(header, keyword) for keyword in PLACE)) if is_uid(uid) else digest(content)
+    return Labelled(arrival, study, series, {"identity": identity, "uid": uid, "digest": content}, own_result)
+
+
+def _text(header: Dataset, keyword: str) -> str:
+    """Safe to store and to show in a terminal."""
+    try:
+        value = header.get(keyword)
+        text = "" if value is None else str(value)[:256]
+    except Exception:  # pydicom parses a value when it is first read.
+        return ""
+    return "".join(character if character.isprintable() else " " for character in text).strip()

@@ -1,0 +1,80 @@
+"""The changes of a job's state that several steps share."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from pleura.node.jobs.tables import OPEN, Delivery, Errand, Job, Series, State, Study, now
+from pleura.node.settings import Settings
+from pleura.node.settings.peers import Notice, Webhook
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACK_OFF_S = 60
+NOTICE_OF: dict[State, Notice] = {
+    State.DONE: "finished",
+    State.REFUSED: "finished",
+    State.UNDELIVERED: "failed",
+    State.FAILED: "failed",
+}
+
+
+def newest_job(session: Session, series: Series) -> Job | None:
+    return session.scalar(select(Job).filter_by(series_id=series.id).order_by(Job.id.desc()).limit(1))
+
+
+def open_jobs(session: Session, study: Study) -> Sequence[Job]:
+    jobs = select(Job).join(Series).where(Series.study_id == study.id, Job.state.in_(OPEN)).order_by(Job.id)
+    return session.scalars(jobs).all()
+
+
+def successor(session: Session, published: Job) -> Job:
+    job = Job(series=published.series, instance_count=published.instance_count, revision=published.revision)
+    session.add(job)
+    return job
+
+
+def reopen(job: Job) -> None:
+    """Have the job, and with it the study, reviewed again."""
+    if job.state not in OPEN:
+        job.crashes, job.key, job.finished_at = 0, None, None
+    if job.state is not State.ANALYSING:
+        job.state, job.reason = State.RECEIVING, ""
+    job.series.study.changed = True
+
+
+def finish(job: Job, state: State, reason: str, settings: Settings) -> None:
+    job.state, job.reason = state, reason
+    job.finished_at = job.series.idle_since = now()
+    if not job.published_at:
+        job.result = job.folder = job.replaces_id = None
+    job.record(state, reason)
+    log.info("Job %d: %s", job.id, f"{state}. {reason}" if reason else state)
+    if state in NOTICE_OF:
+        notify(job, NOTICE_OF[state], settings)
+
+
+def notify(job: Job, event: Notice, settings: Settings) -> None:
+    notice = {
+        "id": str(uuid4()),
+        "event": event,
+        "job": job.id,
+        "state": job.state,
+        "reason": job.reason,
+        "accession": job.series.study.accession,
+        "study_uid": job.series.study.uid,
+        "series_uid": job.series.uid,
+        "result": job.result,
+    }
+    for name, destination in settings.destinations.items():
+        if isinstance(destination, Webhook) and event in destination.events:
+            job.deliveries.append(Delivery(destination=name, item=event, notice=notice))
+
+
+def back_off(errand: Errand, error: str) -> None:
+    errand.error = error
+    errand.due_at = now() + timedelta(seconds=min(2 ** min(errand.attempts - 1, 16), LONGEST_BACK_OFF_S))

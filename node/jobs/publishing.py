@@ -1,0 +1,68 @@
+"""Makes the verdicts of a review final, once no more images are likely."""
+
+import logging
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import ColumnElement, exists, false, or_, select
+from sqlalchemy.orm import Session
+
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.lifecycle import finish, notify, open_jobs
+from pleura.node.jobs.tables import Delivery, Job, Series, State, Study, now
+from pleura.node.settings import Settings
+from pleura.node.settings.peers import Webhook
+
+log = logging.getLogger(__name__)
+
+
+def publish_verdicts(database: Database, settings: Settings, moment: datetime, listening_since: datetime) -> int:
+    """Returns for how many studies. `moment` is a time up to which all arrivals are indexed."""
+
+    def quiet_for(seconds: float) -> ColumnElement[bool]:
+        since = moment - timedelta(seconds=seconds)
+        # While the node was down nobody could send, so that time is no quiet.
+        return Study.received_at <= since if listening_since <= since else false()
+
+    awaits_more = exists().where(
+        Series.study_id == Study.id, Job.series_id == Series.id, Job.state == State.WAITING, Job.awaits_more
+    )
+    sure = or_(
+        Study.complete,
+        ~awaits_more & quiet_for(settings.analysis.quiet_s),
+        quiet_for(settings.analysis.long_wait_s),
+    )
+    due = select(Study).where(Study.held, ~Study.changed, Study.review.is_(None), sure)
+    if not database.column(due.limit(1)):
+        return 0
+    with database.write() as session:
+        studies = session.scalars(due.limit(100)).all()
+        for study in studies:
+            study.held = False
+            for job in open_jobs(session, study):
+                if job.verdict is State.DELIVERING:
+                    _publish(session, job, settings)
+                elif job.verdict:
+                    finish(job, job.verdict, job.reason, settings)
+    return len(studies)
+
+
+def _publish(session: Session, job: Job, settings: Settings) -> None:
+    job.state, job.reason, job.published_at = State.DELIVERING, "", now()
+    job.record("published", f"replaces job {job.replaces_id}" if job.replaces_id else "")
+    log.info("Job %d: published", job.id)
+    if job.replaces_id:
+        replaced = session.get_one(Job, job.replaces_id)
+        replaced.replaced_by_id = job.id
+        replaced.record("replaced", f"by job {job.id}")
+    for name, destination in settings.outlets.items():
+        if not isinstance(destination, Webhook):
+            job.deliveries += [Delivery(destination=name, item=item) for item in dict.fromkeys(destination.objects)]
+    is_large = any(job.result and job.result[side]["effusion_size"] == "large" for side in ("right", "left"))
+    if is_large and not _is_old(job, settings):
+        notify(job, "large_effusion", settings)
+
+
+def _is_old(job: Job, settings: Settings) -> bool:
+    """A PACS that prefetches priors sends old studies just as it sends new ones, so the date counts too."""
+    oldest = date.today() - timedelta(days=settings.analysis.old_after_days)
+    return job.fetched or "" < job.series.study.date < f"{oldest:%Y%m%d}"

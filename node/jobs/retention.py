@@ -1,0 +1,33 @@
+"""Deletes the images and results that no job needs any more. The rows stay."""
+
+from datetime import timedelta
+
+from sqlalchemy import exists, select, update
+
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.tables import UNFINISHED, Instance, Job, Series, State, now
+from pleura.node.settings import Settings
+
+BATCH = 20
+
+
+def delete_expired(database: Database, spool: Spool, settings: Settings) -> None:
+    """Runs in the thread that indexes, so no image can join a series while its folder goes."""
+    hours = settings.spool.keep_images_hours
+    needed = exists().where(Job.series_id == Series.id, Job.state.in_(UNFINISHED))
+    expired = select(Series).where(Series.idle_since <= now() - timedelta(hours=hours), ~needed)
+    for series_id in database.column(expired.with_only_columns(Series.id).limit(BATCH)):
+        # The database disowns the files before they go, and the series is marked only after: a crash repeats both.
+        with database.write() as session:
+            if not (series := session.scalar(expired.where(Series.id == series_id))):
+                continue
+            session.execute(update(Instance).filter_by(series_id=series_id).values(digest=None))
+            jobs = session.scalars(select(Job).filter_by(series_id=series_id).order_by(Job.id)).all()
+            for job in jobs:
+                if job.state is not State.UNDELIVERED:
+                    job.folder = None
+        spool.purge(series.identity, keep_results=[job.folder for job in jobs if job.folder])
+        with database.write() as session:
+            session.get_one(Series, series_id).idle_since = None
+            session.get_one(Job, jobs[-1].id).record("deleted", f"its images, after {hours:g} h", actor="pleura")

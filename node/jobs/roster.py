@@ -1,0 +1,40 @@
+"""Which workers are alive."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy.orm import Session
+
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.tables import Moment, Worker
+from pleura.node.settings import Settings
+
+DATABASE_CLOCK = select(func.current_timestamp(type_=Moment))
+
+
+def beat(database: Database, name: str, **columns: Any) -> None:
+    with database.write() as session:
+        columns["seen_at"] = session.scalar(DATABASE_CLOCK)
+        known = session.scalar(select(Worker.id).filter_by(name=name))
+        session.merge(Worker(id=known, name=name, **columns))
+
+
+def end(database: Database, which: ColumnElement[bool], ending: str) -> None:
+    """The first account of a worker's ending stands."""
+    with database.write() as session:
+        session.execute(update(Worker).where(which, Worker.ended.is_(None)).values(ended=ending))
+
+
+def alive(session: Session, settings: Settings) -> Sequence[Worker]:
+    since = session.scalars(DATABASE_CLOCK).one() - timedelta(seconds=settings.workers.silence_s)
+    return session.scalars(select(Worker).where(Worker.ended.is_(None), Worker.seen_at >= since)).all()
+
+
+def clear_dead(session: Session, living: Collection[str]) -> dict[str, str]:
+    """Returns how each of them ended."""
+    dead = session.scalars(select(Worker).where(Worker.name.not_in(living))).all()
+    for worker in dead:
+        session.delete(worker)
+    return {worker.name: worker.ended or "it fell silent" for worker in dead}

@@ -1,0 +1,251 @@
+"""The database. A change here needs a migration in `migrations/versions`."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class State(StrEnum):
+    RECEIVING = "receiving"
+    QUEUED = "queued"
+    ANALYSING = "analysing"
+    WAITING = "waiting"
+    """It has a verdict, which is held until no more images are likely."""
+    DELIVERING = "delivering"
+    DONE = "done"
+    UNDELIVERED = "undelivered"
+    """There is a result, and a destination has rejected some of it."""
+    PASSED_OVER = "passed_over"
+    REFUSED = "refused"
+    FAILED = "failed"
+
+
+OPEN = (State.RECEIVING, State.QUEUED, State.ANALYSING, State.WAITING)
+UNFINISHED = (*OPEN, State.DELIVERING)
+
+
+class Progress(StrEnum):
+    """Of a delivery or a fetch."""
+
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+    REJECTED = "rejected"
+
+
+class Moment(TypeDecorator[datetime]):
+    """SQLite forgets the time zone, which is always UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Table(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        str: Text,
+        int: BigInteger().with_variant(Integer, "sqlite"),
+        datetime: Moment,
+        dict[str, Any]: JSON(none_as_null=True),
+        StrEnum: Enum(StrEnum, native_enum=False, length=32, values_callable=lambda kind: [str(one) for one in kind]),
+    }
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+
+
+class Study(Table):
+    __tablename__ = "studies"
+
+    identity: Mapped[str] = mapped_column(unique=True)
+    """A digest of UID and patient, since badly anonymised studies share UIDs."""
+    uid: Mapped[str] = mapped_column(index=True)
+    accession: Mapped[str] = mapped_column(index=True)
+    date: Mapped[str]
+    description: Mapped[str]
+    patient_id: Mapped[str] = mapped_column(index=True)
+    patient_issuer: Mapped[str]
+    patient_name: Mapped[str]
+    patient_birth_date: Mapped[str]
+
+    received_at: Mapped[datetime] = mapped_column(default=now)
+    """Of its latest image."""
+    complete: Mapped[bool] = mapped_column(default=False)
+    """An archive has said that all its images are here, so there is nothing to wait for."""
+    changed: Mapped[bool] = mapped_column(default=False, index=True)
+    """Since the latest review began."""
+    review: Mapped[str | None] = mapped_column(index=True)
+    """The one workflow that may write verdicts for this study now."""
+    held: Mapped[bool] = mapped_column(default=False, index=True)
+    """A review has ended, and its verdicts are not yet final."""
+
+
+class Series(Table):
+    __tablename__ = "series"
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
+    identity: Mapped[str] = mapped_column(unique=True)
+    """A digest, which names its folder in the spool."""
+    uid: Mapped[str] = mapped_column(index=True)
+    number: Mapped[str]
+    description: Mapped[str]
+    modality: Mapped[str]
+    sender: Mapped[str]
+    received_at: Mapped[datetime] = mapped_column(default=now)
+    idle_since: Mapped[datetime | None] = mapped_column(index=True)
+    """When its files were last received or used; None once they are deleted."""
+
+    study: Mapped[Study] = relationship()
+    instances: WriteOnlyMapped["Instance"] = relationship()
+
+
+class Instance(Table):
+    """Rows are never deleted, so the instances of a job are those of its series up to `Job.last_instance_id`."""
+
+    __tablename__ = "instances"
+    __table_args__ = (UniqueConstraint("series_id", "identity"),)
+
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"))
+    identity: Mapped[str]
+    """A digest of UID and place: the same for a resend, and not for two slices that share a UID."""
+    uid: Mapped[str]
+    digest: Mapped[str | None]
+    """Of the latest file received for it, which it names; None once that is deleted."""
+
+
+class Job(Table):
+    """What became of a series. It stays open to more images until it has published a result, which never changes."""
+
+    __tablename__ = "jobs"
+
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
+    state: Mapped[State] = mapped_column(default=State.RECEIVING, index=True)
+    reason: Mapped[str] = mapped_column(default="")
+    instance_count: Mapped[int] = mapped_column(default=0)
+    revision: Mapped[int] = mapped_column(default=0)
+    requested: Mapped[bool] = mapped_column(default=False)
+    """Somebody asked for this series, so no other is preferred to it."""
+    fetched: Mapped[bool] = mapped_column(default=False)
+    """Its images were fetched from an archive: it queues behind live work and raises no alert."""
+    crashes: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    published_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    verdict: Mapped[State | None]
+    """The state that it takes when the wait is over."""
+    key: Mapped[str | None]
+    """A digest of the series, its files, the model versions and the revision. Result UIDs derive from it."""
+    last_instance_id: Mapped[int | None]
+    awaits_more: Mapped[bool] = mapped_column(default=False)
+    """The stack has a hole, or ends inside the lungs."""
+    whole: Mapped[bool] = mapped_column(default=False)
+    """The result covers both lungs."""
+    sources: Mapped[str | None]
+    """A digest of the UIDs of the images that the result rests on."""
+    result: Mapped[dict[str, Any] | None]
+    """The content of result.json."""
+    folder: Mapped[str | None]
+    """The name of its results' folder in the spool; None once that is deleted."""
+    replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+
+    series: Mapped[Series] = relationship()
+    deliveries: Mapped[list["Delivery"]] = relationship(back_populates="job", order_by="Delivery.id")
+    events: WriteOnlyMapped["Event"] = relationship(order_by="Event.id")
+
+    def record(self, kind: str, detail: str = "", actor: str | None = None) -> None:
+        self.events.add(Event(kind=kind, detail=detail, actor=actor))
+
+
+class Errand(Table):
+    """Something to do at a peer, tried again for as long as the cause of its failure can pass."""
+
+    __abstract__ = True
+
+    progress: Mapped[Progress] = mapped_column(default=Progress.PENDING)
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime] = mapped_column(default=now)
+    error: Mapped[str] = mapped_column(default="")
+    finished_at: Mapped[datetime | None]
+
+
+class Delivery(Errand):
+    """One object, or one notice for a webhook, to one destination."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "progress", "destination", "due_at"),)
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
+    destination: Mapped[str]
+    item: Mapped[str]
+    notice: Mapped[dict[str, Any] | None]
+    """What a webhook is told, as it stood when it happened."""
+
+    job: Mapped[Job] = relationship(back_populates="deliveries")
+
+
+class Fetch(Errand):
+    """One study to retrieve from an archive."""
+
+    __tablename__ = "fetches"
+    __table_args__ = (Index(None, "progress", "due_at"), Index(None, "finished_at", "progress"))
+
+    archive: Mapped[str]
+    study_uid: Mapped[str] = mapped_column(index=True)
+
+
+class Event(Table):
+    """A job's timeline. The events that have an actor are the audit trail."""
+
+    __tablename__ = "events"
+
+    at: Mapped[datetime] = mapped_column(default=now, index=True)
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    kind: Mapped[str]
+    detail: Mapped[str] = mapped_column(default="")
+    actor: Mapped[str | None]
+
+
+class Worker(Table):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    pid: Mapped[int]
+    embedded: Mapped[bool]
+    """Started by `pleura serve`, with which it ends."""
+    device: Mapped[str]
+    models: Mapped[dict[str, Any]]
+    seen_at: Mapped[datetime]
+    """By the database's clock, since machines disagree about the time."""
+    ended: Mapped[str | None]
+    """How it ended, if it has."""

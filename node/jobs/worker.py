@@ -1,0 +1,86 @@
+"""The worker process: the networks stay loaded, and reviews come from the queue one at a time."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from ctypes import c_double
+
+from pleura.nets.labels import Structure
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.registry import ModelError, Registry
+from pleura.nets.segmenter import Segmenter
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import queue, roster
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.docket import Docket
+from pleura.node.jobs.review import Review
+from pleura.node.jobs.tables import Worker
+from pleura.node.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Analyst:
+    def __init__(self, settings: Settings, name: str, embedded: bool, deadline: c_double) -> None:
+        """The supervisor kills this process unless it keeps moving `deadline`, on the monotonic clock."""
+        self._settings, self._name, self._embedded, self._deadline = settings, name, embedded, deadline
+        self._spool, self._database = Spool(settings), Database(settings)
+        self._segmenter = self._load()
+        self._series_deadline = float("inf")
+
+    def run(self) -> None:
+        stopping = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        self._beat()
+        threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+        queue.start_taking(self._database, self._name, self._review)
+        log.info("Worker %s is ready on %s", self._name, self._segmenter.device)
+        stopping.wait()
+        queue.stop_taking(self._settings.workers.job_timeout_s)
+
+    def _review(self, study_id: int, review: str) -> None:
+        try:
+            self._follow_promotions()
+            docket = Docket(self._database, self._spool, study_id, review)
+            Review(docket, self._segmenter, self._settings.analysis, self._begin_series).run()
+        except Exception as error:
+            # After a CUDA error nothing more works in this process, so every fault is met with a new one.
+            log.exception("Worker %s met a fault", self._name)
+            try:
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                roster.end(self._database, Worker.name == self._name, f"it met a fault: {cause}")
+            finally:
+                os._exit(1)
+        self._series_deadline = float("inf")
+
+    def _begin_series(self) -> None:
+        self._series_deadline = time.monotonic() + self._settings.workers.job_timeout_s
+
+    def _follow_promotions(self) -> None:
+        self._begin_series()
+        try:
+            if {str(each): Registry().current(each).version for each in Structure} != self._segmenter.versions:
+                self._segmenter = self._load()
+                log.info("Worker %s now uses %s", self._name, " and ".join(self._segmenter.versions.values()))
+        except ModelError as error:
+            log.error("Worker %s keeps the weights that it has. %s", self._name, error)
+
+    def _load(self) -> Segmenter:
+        segmenter = Segmenter.load(device=self._settings.workers.device)
+        segmenter(chest_phantom(shape=(8, 48, 48), spacing_mm=(6, 8, 8))[0])  # No job should pay for the warm-up.
+        return segmenter
+
+    def _keep_beating(self) -> None:
+        while True:
+            time.sleep(self._settings.workers.silence_s / 10)
+            try:
+                self._beat()
+            except Exception:
+                log.exception("Worker %s can't reach the database", self._name)
+
+    def _beat(self) -> None:
+        self._deadline.value = min(time.monotonic() + self._settings.workers.silence_s, self._series_deadline)
+        device, models = str(self._segmenter.device), self._segmenter.versions
+        roster.beat(self._database, self._name, pid=os.getpid(), embedded=self._embedded, device=device, models=models)

@@ -1,0 +1,147 @@
+"""Puts the parts of the node together, starts them, and drains them."""
+
+import fcntl
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from sqlalchemy.exc import DBAPIError
+
+from pleura.node.durable import make_folder
+from pleura.node.intake.listener import Listener
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import roster
+from pleura.node.jobs.courier import Courier, give_up_on_removed
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.fetching import Fetcher
+from pleura.node.jobs.queue import Queue
+from pleura.node.jobs.routine import Routine
+from pleura.node.jobs.scheduler import Scheduler
+from pleura.node.jobs.supervisor import Supervisor
+from pleura.node.jobs.tables import Worker
+from pleura.node.settings import Settings, SettingsError
+from pleura.node.settings.schema import Dicom, Http
+from pleura.node.web.app import make_app
+from pleura.node.web.server import WebServer
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    """Everything that `pleura serve` runs. Make one with `running_node`."""
+
+    def __init__(self, settings: Settings, spool: Spool, database: Database, queue: Queue) -> None:
+        self.settings, self.spool, self.database = settings, spool, database
+        with _binding("dicom", settings.dicom):
+            self._listener = Listener(settings.dicom, spool)
+        with _binding("http", settings.http):
+            self._web = WebServer(settings.http, make_app(settings.http, spool, self.troubles))
+        self._couriers = [
+            Routine(f"courier to {name}", Courier(name, settings, database, spool).step) for name in settings.outlets
+        ]
+        scheduler = Scheduler(settings, database, spool, queue, on_published=self._wake_couriers)
+        self._scheduler = Routine("scheduler", scheduler.step, wake=spool.arrived)
+        self._fetcher = Routine("fetcher", Fetcher(settings, database, spool).step)
+        self._supervisors = [Supervisor(settings, database, embedded=True) for _ in range(settings.workers.count)]
+
+    def start(self) -> None:
+        roster.end(self.database, Worker.embedded.is_(True), "the node was stopped without warning")
+        give_up_on_removed(self.settings, self.database)
+        for part in (*self._supervisors, *self._couriers, self._scheduler, self._listener, self._web, self._fetcher):
+            part.start()  # type: ignore[attr-defined]
+        dicom, http = self.settings.dicom, self.settings.http
+        log.info(
+            "Listening as %s on %s:%d, and for HTTP on %s:%d",
+            dicom.ae_title,
+            dicom.host,
+            dicom.port,
+            http.host,
+            http.port,
+        )
+        log.info("Data is in %s; results go to: %s", self.settings.data_dir, ", ".join(self.settings.outlets))
+
+    def drain(self) -> None:
+        """In the order that data flows. Whatever is left over is durable, and goes on at the next start."""
+        log.info("Draining")
+        deadline = time.monotonic() + self.settings.drain_s
+        for supervisor in self._supervisors:
+            supervisor.drain(deadline)
+        self._fetcher.stop(deadline=0)
+        self._listener.stop(deadline)
+        self._web.stop(deadline)
+        for supervisor in self._supervisors:
+            supervisor.join()
+        for routine in (self._scheduler, *self._couriers):
+            routine.stop(deadline)
+
+    def troubles(self) -> list[str]:
+        """Why it can't take work now."""
+        found = [] if self.spool.has_room() else ["the disk is nearly full"]
+        found += [f"the {routine.name} is failing" for routine in (self._scheduler, *self._couriers) if routine.failing]
+        try:
+            with self.database.read() as session:
+                return found if roster.alive(session, self.settings) else [*found, "no worker is ready"]
+        except DBAPIError:
+            return [*found, "the database can't be reached"]
+
+    def _wake_couriers(self) -> None:
+        for courier in self._couriers:
+            courier.wake.set()
+
+
+@contextmanager
+def running_node(settings: Settings) -> Iterator[Node]:
+    with ExitStack() as held:
+        make_folder(settings.data_dir)
+        lock = held.enter_context((settings.data_dir / "serve.lock").open("w"))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SettingsError(f"Another `pleura serve` is using {settings.data_dir}.") from None
+        spool = Spool.prepare(settings)
+        database = held.enter_context(closing(Database(settings, create=True)))
+        node = Node(settings, spool, database, held.enter_context(closing(Queue(database))))
+        node.start()
+        held.callback(node.drain)
+        yield node
+
+
+@contextmanager
+def running_workers(settings: Settings) -> Iterator[None]:
+    """Workers for a node that runs elsewhere, on its database and its spool."""
+    Spool(settings)
+    with closing(Database(settings)) as database:
+        supervisors = [Supervisor(settings, database, embedded=False) for _ in range(max(settings.workers.count, 1))]
+        for supervisor in supervisors:
+            supervisor.start()
+        yield
+        for supervisor in supervisors:
+            supervisor.drain(time.monotonic() + settings.drain_s)
+        for supervisor in supervisors:
+            supervisor.join()
+
+
+def stop_request() -> threading.Event:
+    """Set by SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing either."""
+    requested = threading.Event()
+
+    def request(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        requested.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, request)
+    return requested
+
+
+@contextmanager
+def _binding(section: str, server: Dicom | Http) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SettingsError(
+            f"Can't listen on {server.host}:{server.port}: {error.strerror}; choose another with --{section}-port."
+        ) from None

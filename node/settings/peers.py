@@ -1,0 +1,95 @@
+"""The systems that the node calls: destinations of results, and archives of old studies."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, FilePath, HttpUrl, SecretStr, model_validator
+
+from pleura.node.settings.base import AETitle, Folder, Port, Seconds, Section
+
+DicomObject = Literal["seg", "sr", "summary"]
+DICOM_OBJECTS: tuple[DicomObject, ...] = ("seg", "sr", "summary")
+Notice = Literal["finished", "failed", "large_effusion"]
+NOTICES: tuple[Notice, ...] = ("finished", "failed", "large_effusion")
+
+
+class ClientTls(Section):
+    """The peer's certificate is always verified: against `ca`, or else against the usual public authorities."""
+
+    ca: FilePath | None = None
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+
+
+class HttpPeer(Section):
+    url: HttpUrl
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    tls: ClientTls | None = None
+    timeout_s: Seconds = 60
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_credentials_out_of_the_url(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not (url := urlsplit(str(given.get("url", "")))).username:
+            return given
+        bare = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+        return {"username": unquote(url.username), "password": unquote(url.password or "")} | given | {"url": bare}
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> "HttpPeer":
+        if self.tls and self.url.scheme != "https":
+            raise ValueError("tls is set, so url must start with https://")
+        if self.password and not self.username:
+            raise ValueError("password needs a username")
+        return self
+
+
+class DicomPeer(Section):
+    host: str
+    port: Port
+    ae_title: AETitle
+    tls: ClientTls | None = None
+    timeout_s: Seconds = 60
+
+
+class OrthancDestination(HttpPeer):
+    kind: Literal["orthanc"] = "orthanc"
+    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+
+
+class DicomwebDestination(HttpPeer):
+    kind: Literal["dicomweb"] = "dicomweb"
+    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+
+
+class DicomDestination(DicomPeer):
+    kind: Literal["dicom"] = "dicom"
+    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+
+
+class FolderDestination(Section):
+    kind: Literal["folder"] = "folder"
+    path: Folder
+    objects: tuple[DicomObject | Literal["json"], ...] = Field((*DICOM_OBJECTS, "json"), min_length=1)
+
+
+class Webhook(HttpPeer):
+    kind: Literal["webhook"] = "webhook"
+    events: tuple[Notice, ...] = Field(NOTICES, min_length=1)
+
+
+class DicomwebArchive(HttpPeer):
+    kind: Literal["dicomweb"] = "dicomweb"
+
+
+class DicomArchive(DicomPeer):
+    kind: Literal["dicom"] = "dicom"
+
+
+Destination = Annotated[
+    OrthancDestination | DicomwebDestination | DicomDestination | FolderDestination | Webhook,
+    Field(discriminator="kind"),
+]
+Archive = Annotated[DicomwebArchive | DicomArchive, Field(discriminator="kind")]

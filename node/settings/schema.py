@@ -1,0 +1,109 @@
+"""Every setting, with its default. docs/configuration.md says what each means."""
+
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_data_path
+from pydantic import Field, FilePath, IPvAnyAddress, IPvAnyNetwork, SecretStr, field_validator, model_validator
+
+from pleura.node.settings.base import AETitle, Folder, Name, Port, Seconds, Section
+from pleura.node.settings.peers import Archive, Destination, FolderDestination, Webhook
+
+
+class ServerTls(Section):
+    certificate: FilePath
+    key: FilePath
+    client_ca: FilePath | None = None
+    """If set, only clients with a certificate from this authority can connect."""
+
+
+class Server(Section):
+    host: IPvAnyAddress = ip_address("127.0.0.1")
+    tls: ServerTls | None = None
+    idle_timeout_s: Seconds = 60
+
+    @field_validator("host", mode="before")
+    @classmethod
+    def _allow_localhost(cls, host: object) -> object:
+        return "127.0.0.1" if host == "localhost" else host
+
+
+class Sender(Section):
+    address: IPvAnyNetwork
+    ae_title: AETitle | None = None
+
+
+class Dicom(Server):
+    port: Port = 11112
+    ae_title: AETitle = "PLEURA"
+    senders: tuple[Sender, ...] = ()
+    max_associations: int = Field(64, ge=1)
+
+    @model_validator(mode="after")
+    def _guard_the_network(self) -> Self:
+        if not self.host.is_loopback and not self.senders:
+            raise ValueError(f"to listen on {self.host}, list who may send under [[dicom.senders]]")
+        return self
+
+
+class User(Section):
+    password: SecretStr = Field(min_length=12)
+
+
+class Http(Server):
+    port: Port = 8080
+    users: dict[Name, User] = Field(default_factory=dict)
+    max_connections: int = Field(256, ge=2)
+
+    @model_validator(mode="after")
+    def _guard_the_network(self) -> Self:
+        if not self.host.is_loopback and not self.users:
+            raise ValueError(f"to listen on {self.host}, add a user with a password under [http.users.NAME]")
+        return self
+
+
+class Storage(Section):
+    min_free_gb: float = Field(2, ge=0)
+    max_object_mb: float = Field(2048, gt=0)
+    keep_images_hours: float = Field(72, ge=0, le=876_000)
+
+
+class Analysis(Section):
+    all_series: bool = False
+    allow_children: bool = False
+    lull_s: Seconds = 0.5
+    quiet_s: Seconds = 3
+    long_wait_s: Seconds = 60
+    old_after_days: int = Field(2, ge=0, le=36_500)
+
+
+class Workers(Section):
+    count: int = Field(1, ge=0)
+    device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
+    job_timeout_s: Seconds = 900
+    silence_s: Seconds = Field(30, ge=3)
+
+
+class Settings(Section):
+    data_dir: Folder = Field(default_factory=lambda: user_data_path("pleura") / "node")
+    database_url: SecretStr | None = None
+    drain_s: Seconds = 60
+    dicom: Dicom = Dicom()
+    http: Http = Http()
+    spool: Storage = Storage()
+    analysis: Analysis = Analysis()
+    workers: Workers = Workers()
+    destinations: dict[Name, Destination] = Field(default_factory=dict)
+    archives: dict[Name, Archive] = Field(default_factory=dict)
+
+    @property
+    def spool_dir(self) -> Path:
+        return self.data_dir / "spool"
+
+    @property
+    def outlets(self) -> dict[str, Destination]:
+        """The destinations, with a folder in the data directory if none of them takes results."""
+        if all(isinstance(destination, Webhook) for destination in self.destinations.values()):
+            return {"default folder": FolderDestination(path=self.data_dir / "results"), **self.destinations}
+        return self.destinations

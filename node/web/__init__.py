@@ -1,0 +1,1 @@
+"""The node's HTTP side: its health, and STOW-RS."""

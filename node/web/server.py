@@ -1,0 +1,57 @@
+"""uvicorn in a thread."""
+
+import asyncio
+import socket
+import threading
+import time
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from pleura.node.connections import server_context
+from pleura.node.settings.schema import Http
+
+
+class WebServer:
+    def __init__(self, settings: Http, app: FastAPI) -> None:
+        """Binds the port."""
+        config = uvicorn.Config(
+            app,
+            http=_Impatient,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            limit_concurrency=settings.max_connections,
+            timeout_keep_alive=max(1, round(settings.idle_timeout_s)),
+        )
+        config.load()
+        config.ssl = server_context(settings.tls) if settings.tls else None
+        family = socket.AF_INET6 if settings.host.version == 6 else socket.AF_INET
+        listening = socket.create_server((str(settings.host), settings.port), family=family)
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listening],), name="web", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, deadline: float) -> None:
+        """Let the requests in hand finish until `deadline` on the monotonic clock."""
+        self._server.should_exit = True
+        self._thread.join(max(0, deadline - time.monotonic()))
+
+
+class _Impatient(H11Protocol):
+    """uvicorn times a connection out only after its first answer, so silent ones would fill every place."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._greeting = self.loop.call_later(self.timeout_keep_alive, lambda: self.cycle or transport.close())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._greeting.cancel()
+        super().connection_lost(exc)
