@@ -128,6 +128,7 @@ class Slice:
     origin_mm: tuple[float, ...]
     slope: float
     intercept: float
+    has_intercept: bool
     kernel: str
     marks: tuple[bytes, ...]
     """The values of `PASS_MARKS`."""
@@ -156,6 +157,7 @@ class Slice:
             _required(frame, "ImagePositionPatient", 3),
             slope=frame.number("RescaleSlope", 1) or 1,
             intercept=frame.number("RescaleIntercept", 0),
+            has_intercept=bool(frame.numbers("RescaleIntercept")),
             kernel=frame.text("ConvolutionKernel").upper(),
             marks=tuple(frame.raw(keyword).strip(b" ") for keyword in PASS_MARKS),
             time=frame.text("AcquisitionTime").replace(":", ""),

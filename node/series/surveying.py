@@ -152,6 +152,7 @@ def _volumes(parallel: list[Slice]) -> Iterator[Candidate | PassedOver]:
             slices = passes.one_per_position(part)
             limits.check_enough(len(slices))
             limits.check_shape(len(slices), plane.rows, plane.columns)
+            _check_rescale(slices)
             grid = grid_of(slices, plane)
             limits.check_length(grid)
             steps.check_step(np.diff(grid.depths_mm).min())
@@ -160,6 +161,12 @@ def _volumes(parallel: list[Slice]) -> Iterator[Candidate | PassedOver]:
             continue
         notes = ("Some positions have two different slices; one of each was used.",) * (len(slices) < len(part))
         yield Candidate(slices[0].image.series, grid, tuple(slices), notes)
+
+
+def _check_rescale(slices: list[Slice]) -> None:
+    """Where every slice lacks it, the values show whether they are HU. A few odd slices would pass unseen."""
+    if any(each.intercept for each in slices) and not all(each.has_intercept for each in slices):
+        raise Refusal("Some slices lack the RescaleIntercept that turns their values into HU; export it again.")
 
 
 def _refused(series: Series | None, reason: str, slices: list[Slice]) -> PassedOver:

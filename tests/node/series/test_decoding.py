@@ -141,6 +141,12 @@ def test_each_slice_has_its_own_rescale(tmp_path):
     assert_same(read(series, tmp_path).volume, SCAN)
 
 
+def test_one_slice_without_its_rescale_is_refused(tmp_path):
+    series = store(images(SCAN), SCAN)
+    del series[3].RescaleIntercept
+    assert_refused(series, tmp_path, "lack the RescaleIntercept")
+
+
 @pytest.mark.parametrize(("value", "vr", "written"), [(-2000, "SS", -2000), (-500, "US", 65036), (0, "SS", 0)])
 def test_padding_becomes_air_and_tissue_of_the_same_value_stays(value, vr, written, tmp_path):
     hu = SCAN.hu.copy()
