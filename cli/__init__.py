@@ -5,6 +5,8 @@ import typer
 from pleura.cli import jobs
 from pleura.cli.demo import demo
 from pleura.cli.doctor import doctor
+from pleura.cli.evaluate import evaluate
+from pleura.cli.models import models
 from pleura.cli.segment import segment
 from pleura.cli.serve import serve
 from pleura.cli.train import train
@@ -23,3 +25,5 @@ app.command()(worker)
 app.command()(doctor)
 app.command()(train)
 app.add_typer(jobs.app, name="jobs")
+app.command()(evaluate)
+app.add_typer(models, name="models")

@@ -10,8 +10,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from pleura.nets.card import Card
 from pleura.nets.files import replacing
 from pleura.nets.labels import Structure
@@ -45,7 +43,8 @@ def read_weights(folder: Path) -> bytes:
 
 class Registry:
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or Path(os.environ.get("PLEURA_MODELS_DIR") or user_data_path("pleura") / "models")
+        data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+        self.folder = folder or Path(os.environ.get("PLEURA_MODELS_DIR") or data_home / "pleura/models")
 
     def __contains__(self, version: str) -> bool:
         return version in self._folders()

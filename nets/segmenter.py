@@ -1,6 +1,5 @@
 """Volume to label map: the one inference path, for the node and for evaluation."""
 
-from functools import cache
 from math import prod
 from typing import Self
 
@@ -17,10 +16,33 @@ from pleura.nets.upright import Upright
 from pleura.nets.volume import Volume
 
 SMALLEST_PART_ML = {Structure.LUNG: 5.0, Structure.EFFUSION: 3.0}
-LUNG_SEARCH_STEP_MM = 15
-FLUID_SEARCH_STEP_MM = 6
-FLUID_SEARCH_MARGIN_MM = 24
-LUNG_SHARE_OF_TIME = 0.5
+SEARCH_STEP_MM = {Structure.LUNG: 15, Structure.EFFUSION: 6}
+SEARCH_MARGIN_MM = 24
+ANYWHERE = np.ones(1, bool)
+
+
+class Labelling:
+    """A volume's label map in the making. Each model paints over the last, so that lung is never fluid."""
+
+    def __init__(self, volume: Volume) -> None:
+        self.volume = volume
+        self.labels: LabelMap = np.zeros(volume.hu.shape, np.uint8)
+        self._resampled: dict[tuple[float, float, float], Tensor] = {}
+
+    @torch.inference_mode()
+    def add(self, model: Model, near: Slices = ANYWHERE, progress: Progress = lambda _: None) -> Slices:
+        """Paint the model's structure, looking around the upright slices `near`. Returns the slices that have it."""
+        spacing_mm, structure = model.card.preprocessing.spacing_mm, model.card.structure
+        assert spacing_mm is not None
+        upright = Upright(self.volume.grid, spacing_mm)
+        if spacing_mm not in self._resampled:
+            self._resampled[spacing_mm] = upright.resample(self.volume.hu, model.device)
+        hu = self._resampled[spacing_mm]
+        margin, step = (max(round(mm / spacing_mm[0]), 1) for mm in (SEARCH_MARGIN_MM, SEARCH_STEP_MM[structure]))
+        sided = sweep(model, hu, _seeds(near, len(hu), margin, step), progress)
+        keep_large_parts(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
+        upright.paint(self.labels, sided, structure)
+        return (torch.linalg.vector_norm(sided, torch.inf, (1, 2)) > 0.5).cpu().numpy()
 
 
 class Segmenter:
@@ -47,39 +69,14 @@ class Segmenter:
             Model.load(registry, effusion or registry.current(Structure.EFFUSION).version, device),
         )
 
-    @torch.inference_mode()
     def __call__(self, volume: Volume, progress: Progress | None = None) -> LabelMap:
         """Labels on the volume's own grid; all zero if it shows no lung. `progress` gets the share that is done."""
         report = progress or (lambda _: None)
-        labels = np.zeros(volume.hu.shape, np.uint8)
-
-        @cache
-        def resampled(spacing_mm: tuple[float, float, float]) -> tuple[Upright, Tensor]:
-            upright = Upright(volume.grid, spacing_mm)
-            return upright, upright.resample(volume.hu, self.device)
-
-        def segment(model: Model, near: Slices, margin_mm: float, step_mm: float, progress: Progress) -> Slices:
-            """Paint one structure, looking within `margin_mm` of the slices `near`. Returns the slices that have it."""
-            spacing_mm, structure = model.card.preprocessing.spacing_mm, model.card.structure
-            assert spacing_mm is not None
-            upright, hu = resampled(spacing_mm)
-            seeds = _seeds(near, len(hu), round(margin_mm / spacing_mm[0]), max(round(step_mm / spacing_mm[0]), 1))
-            sided = sweep(model, hu, seeds, progress)
-            keep_large_parts(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
-            upright.paint(labels, sided, structure)
-            return np.array([plane.abs().max().item() > 0.5 for plane in sided])
-
-        share = LUNG_SHARE_OF_TIME
-        chest = segment(self.lung, np.ones(1, bool), 0, LUNG_SEARCH_STEP_MM, lambda done: report(share * done))
-        segment(
-            self.effusion,
-            chest,
-            FLUID_SEARCH_MARGIN_MM,
-            FLUID_SEARCH_STEP_MM,
-            lambda done: report(share + (1 - share) * done),
-        )
+        labelling = Labelling(volume)
+        chest = labelling.add(self.lung, progress=lambda done: report(done / 2))
+        labelling.add(self.effusion, chest, progress=lambda done: report((1 + done) / 2))
         report(1.0)
-        return labels
+        return labelling.labels
 
 
 def _seeds(near: Slices, count: int, margin: int, step: int) -> Slices:

@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="A TOML file, or a built-in recipe such as smoke or effusion.")],
+    data: Annotated[Path | None, typer.Option(help="A data set made by `pleura data import`.")] = None,
+    version: Annotated[str | None, typer.Option(help="The new version's name. Default: from the recipe.")] = None,
+    parent: Annotated[str | None, typer.Option("--from", help="Fine-tune this version, or `current`.")] = None,
+    fold: Annotated[int | None, typer.Option(help="The part of the patients to hold out. Default: 0.")] = None,
+    on_all: Annotated[bool, typer.Option("--all", help="Hold nobody out.")] = False,
+    cross_validate: Annotated[bool, typer.Option("--cross-validate", help="Each fold, then all patients.")] = False,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Change the recipe, as in `--set schedule.steps=500`.")
+    ] = None,
+    runs: Annotated[Path, typer.Option(help="For checkpoints, TensorBoard logs and the cache.")] = Path("runs"),
+    device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: CUDA if there is one.")] = None,
+) -> None:
+    """Train a version of the weights. The same command resumes a run that was stopped."""
+    if (fold is not None) + on_all + cross_validate > 1:
+        raise typer.BadParameter("give only one of --fold, --all and --cross-validate")
+    from dataclasses import replace
+
+    from pleura.nets.registry import ModelError, Registry
+    from pleura.train.dataset import DataError, Dataset
+    from pleura.train.launch import train_all, training_device
+    from pleura.train.recipe import read_recipe
+    from pleura.train.run import Run
+
+    try:
+        chosen = read_recipe(recipe, settings or ())
+        chosen = replace(chosen, parent=parent or chosen.parent)
+        dataset, registry = Dataset(data) if data else None, Registry()
+        folds = [Run(chosen, dataset, part, registry) for part in range(chosen.data.folds) if cross_validate]
+        last = Run(chosen, dataset, None if on_all or cross_validate else fold or 0, registry)
+        with training_device(device) as on:
+            for card in train_all(folds, last, version or f"{Path(recipe).stem}-{last.digest}", runs, on):
+                scores = card.metrics.get("cross_validation_dice") or card.metrics["held_out_dice"]
+                verdict = "no expert-labelled case was held out"
+                if scores:
+                    verdict = f"mean Dice {sum(scores.values()) / len(scores):.3f} on {len(scores)} held-out cases"
+                typer.echo(f"Registered {card.version}: {verdict}.")
+    except (DataError, ModelError) as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(3) from error

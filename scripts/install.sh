@@ -1,0 +1,20 @@
+# Shared by `demo` and `test`, which source it from the root of the checkout.
+
+debian_packages() {
+    local missing=() package as_root=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID)) && as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+python_packages() {
+    python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
+    [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+    echo "Installing pleura into .venv; the first time takes a few minutes." >&2
+    .venv/bin/pip install --quiet --constraint constraints.txt --editable "$1"
+    export PATH="$PWD/.venv/bin:$PATH"
+}

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from pleura.nets.labels import Label
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.registry import ModelError
+from pleura.nets.segmenter import Segmenter
+from pleura.nets.volume import Grid, Volume
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return chest_phantom(shape=(30, 96, 128), spacing_mm=(9.0, 3.0, 3.0))[0]
+
+
+@pytest.fixture(scope="module")
+def labels(segmenter, phantom):
+    return segmenter(phantom)
+
+
+def test_each_label_lies_on_its_own_side(phantom, labels):
+    x_mm = {label: phantom.grid.positions_mm(*np.nonzero(labels == label))[:, 0] for label in Label}
+    assert x_mm[Label.RIGHT_LUNG].max() < 0 < x_mm[Label.LEFT_LUNG].min()
+    assert x_mm[Label.LEFT_EFFUSION].min() > 0
+    assert len(x_mm[Label.RIGHT_EFFUSION]) == 0
+
+
+def test_the_order_of_the_axes_changes_no_label(segmenter, phantom, labels):
+    def turned(array):  # coronal slices from the back, the head first, seen from behind
+        return np.ascontiguousarray(array.transpose(1, 0, 2)[::-1, ::-1, ::-1])
+
+    corner_mm = phantom.grid.positions_mm(29, 95, 127)
+    affine = np.column_stack([[0, -3, 0], [0, 0, -9], [-3, 0, 0], corner_mm])
+    found = segmenter(Volume(turned(phantom.hu), Grid.from_affine(affine, (96, 30, 128))))
+    assert (found != turned(labels)).sum() < 0.005 * (labels > 0).sum()
+
+
+@pytest.mark.parametrize("hu", [-1000, 40])
+def test_a_scan_without_lungs_gets_no_labels(segmenter, hu):
+    grid = Grid.from_affine([[0, 0, 3, 0], [0, 3, 0, 0], [5, 0, 0, 0]], (10, 64, 64))
+    assert not segmenter(Volume(np.full(grid.shape, hu, np.int16), grid)).any()
+
+
+def test_the_batch_shrinks_when_memory_runs_out(phantom, labels):
+    def small_device(_, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    segmenter, shares = Segmenter.load(), []
+    segmenter.lung.network.register_forward_pre_hook(small_device)
+    assert (segmenter(phantom, shares.append) != labels).mean() < 1e-4
+    assert segmenter.lung.batch == 2
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+
+def test_a_model_of_the_wrong_structure_is_refused(segmenter):
+    with pytest.raises(ModelError, match="not a model of the lung"):
+        Segmenter.load(lung=segmenter.versions["effusion"])

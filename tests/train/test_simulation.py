@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+
+from pleura.nets.card import Preprocessing
+from pleura.nets.labels import Label
+from pleura.nets.phantom import chest_phantom
+from pleura.train.cache import prepare
+from pleura.train.dataset import Scan
+from pleura.train.draws import Draws
+from pleura.train.recipe import read_recipe
+from pleura.train.sampler import Sampler
+from pleura.train.simulation import ABDOMINAL_MIMICS, EFFUSIONS, MIMICS, fluid, mimics
+from pleura.train.simulation.hemithorax import hemithorax
+
+GRID, CPU = Preprocessing(), torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def chest():
+    volume, labels = chest_phantom(left_fluid_mm=0)
+    return prepare(Scan(volume.hu, labels, volume.grid), GRID)
+
+
+def simulate(chest, kind, seed, left=1, base=False):
+    """The HU and labels of five slices, before and after."""
+    areas = chest.areas[:, Label.LEFT_LUNG if left else Label.RIGHT_LUNG]
+    slices = np.add(np.flatnonzero(areas)[4] if base else areas.argmax(), GRID.context)
+    before = torch.tensor(chest.values[slices]).float(), torch.tensor(chest.labels[slices])
+    hu, labels, draws = before[0].clone(), before[1].clone(), Draws([seed], CPU)
+    kind(hemithorax(chest, slices, left, hu, labels, GRID, draws), draws)
+    return before, (hu, labels)
+
+
+@pytest.mark.parametrize("left", [0, 1])
+@pytest.mark.parametrize("kind", EFFUSIONS)
+def test_simulated_fluid_is_as_dense_as_water_and_stays_in_its_side_of_the_chest(chest, kind, left):
+    for seed in range(4):
+        (hu_before, _), (hu, labels) = simulate(chest, kind, seed, left)
+        painted = labels == Label.RIGHT_EFFUSION + left
+        other_half = slice(None, hu.shape[2] // 2) if left else slice(hu.shape[2] // 2, None)
+        assert painted.sum() > 50
+        assert -60 < hu[painted].median() < 40
+        assert hu_before[painted].max() < 180
+        assert torch.equal(hu[..., other_half], hu_before[..., other_half])
+
+
+@pytest.mark.parametrize(("kind", "down"), [(fluid.free, 1), (fluid.prone, -1)])
+def test_free_fluid_lies_lower_than_the_lung(chest, kind, down):
+    for seed in range(6):
+        (_, before), (_, labels) = simulate(chest, kind, seed)
+        fluid_row, lung_row = (m.nonzero()[:, 1].float().mean() for m in (labels == 4, before == 2))
+        assert down * (fluid_row - lung_row) > 0
+
+
+def test_free_fluid_ranges_from_a_thin_crescent_to_most_of_the_side(chest):
+    shares = []
+    for seed in range(40):
+        (_, before), (_, labels) = simulate(chest, fluid.free, seed)
+        shares.append((labels == Label.LEFT_EFFUSION).sum() / (before == Label.LEFT_LUNG).sum())
+    assert min(shares) < 0.05
+    assert max(shares) > 0.6
+
+
+@pytest.mark.parametrize("kind", [*MIMICS, *ABDOMINAL_MIMICS])
+def test_a_mimic_changes_the_image_and_is_never_labelled_fluid(chest, kind):
+    runs = [simulate(chest, kind, seed, base=kind in ABDOMINAL_MIMICS) for seed in range(4)]
+    assert any(((after[0] - before[0]).abs() > 20).sum() > 100 for before, after in runs)
+    for before, after in runs:
+        assert after[1].max() <= Label.LEFT_LUNG
+        assert kind is not mimics.ground_glass or torch.equal(before[1], after[1])
+
+
+def test_samples_repeat_with_their_step_and_keep_the_left_on_the_right_of_the_image(chest):
+    sampler = Sampler([chest], [1], read_recipe("lung-base", ["schedule.fields=[[192, 256]]"]), CPU)
+    batch = sampler.batch(3)
+    assert torch.equal(batch.image, sampler.batch(3).image)
+    assert not torch.equal(batch.image, sampler.batch(3, rank=1).image)
+    assert batch.image[:, 2:3][batch.mask > 0.9].median() < 0.2
+    for side in batch.side[:, 0]:
+        if side.min() < -0.5 and side.max() > 0.5:
+            assert (side < -0.5).nonzero()[:, 1].float().mean() < (side > 0.5).nonzero()[:, 1].float().mean()

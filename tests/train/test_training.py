@@ -1,0 +1,121 @@
+"""`pleura train`, as a user runs it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from typer.testing import CliRunner
+
+from pleura.cli import app
+from pleura.nets.labels import Structure
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.registry import Registry
+from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+from tests.programs import wait_for
+
+PROGRAMS = Path(sys.executable).parent
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs")
+
+
+def train(runs, *arguments):
+    result = CliRunner().invoke(app, ["train", *map(str, arguments), "--runs", str(runs)], catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def make_dataset(folder, pictures=False):
+    """Phantoms that pose as expert-labelled, so that they are held out and scored."""
+    for seed in range(4):
+        volume, labels = chest_phantom(seed, shape=(24, 64, 64), spacing_mm=(10.0, 6.0, 6.0))
+        scan = Scan(volume.hu, labels, volume.grid)
+        if pictures:
+            scan = Scan((volume.hu[12:13] + 1024) // 8, np.isin(labels[12:13], (1, 2)).astype(np.uint8), None)
+        case = Case(f"case{seed}", patient_key(str(seed)), {Structure.LUNG: Labeller.EXPERT}, "Made up", "CC0")
+        Dataset(folder).add(case, scan)
+    return folder
+
+
+def test_a_killed_run_resumes_to_the_same_weights(runs):
+    def command(version):
+        return [
+            PROGRAMS / "pleura",
+            "train",
+            "smoke",
+            "--set",
+            "schedule.steps=45",
+            "--runs",
+            runs,
+            "--version",
+            version,
+        ]
+
+    subprocess.run(command("straight"), check=True)
+    with subprocess.Popen(command("killed")) as process:
+        wait_for(lambda: any((runs / "killed").glob("checkpoint-*.pt")))
+        process.kill()
+    assert "killed" not in Registry()
+    subprocess.run(command("killed"), check=True)
+
+    assert Registry().card("killed").sha256 == Registry().card("straight").sha256
+    curves = EventAccumulator(str(runs / "straight")).Reload()
+    assert curves.Scalars("loss")[-1].value < 0.7 * curves.Scalars("loss")[0].value
+    assert "overlays" in curves.Tags()["images"]
+    assert "loss weights/w1" in curves.Tags()["scalars"]
+
+
+def test_two_processes_train_one_version_on_twice_the_samples(runs):
+    arguments = ["smoke", "--set", "schedule.steps=4", "--version"]
+    launch = [PROGRAMS / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "--no-python"]
+    subprocess.run([*launch, PROGRAMS / "pleura", "train", *arguments, "two", "--runs", runs], check=True)
+    assert train(runs, *arguments, "one")[0] == 0
+    assert Registry().card("two").sha256 != Registry().card("one").sha256
+
+
+def test_cross_validation_of_a_fine_tune_scores_each_patient_once(runs, tmp_path):
+    assert train(runs, "smoke", "--set", "schedule.steps=30", "--version", "base")[0] == 0
+    arguments = ["smoke", "--data", make_dataset(tmp_path), "--from", "base", "--cross-validate", "--version", "tuned"]
+    arguments += ["--set", "data={folds=2, phantoms=0}", "--set", "schedule.steps=10"]
+    assert train(runs, *arguments)[0] == 0
+
+    final, folds = Registry().card("tuned"), [Registry().card(f"tuned-fold{fold}") for fold in range(2)]
+    assert (final.parent, final.data.sources, len(final.data.patients)) == ("base", {"Made up": "CC0"}, 4)
+    assert sorted(final.metrics["cross_validation_dice"]) == [f"case{seed}" for seed in range(4)]
+    assert min(final.metrics["cross_validation_dice"].values()) > 0.7
+    for card in folds:
+        assert not {patient_key(case[-1]) for case in card.metrics["held_out_dice"]} & set(card.data.patients)
+    assert train(runs, *arguments)[0] == 0
+    assert Registry().card("tuned") == final
+    assert "never change" in train(runs, *arguments, "--set", "seed=5")[1]
+
+
+@pytest.mark.parametrize("recipe", ["paper-msdc-am", "paper-dbif"])
+def test_the_published_recipes_run_when_shrunk(runs, tmp_path, recipe):
+    pictures = recipe == "paper-msdc-am"
+    changes = ["structure='lung'", "network.widths=[8,8,8,8,8]", "schedule={epochs=1, batch=3, fields=[[32,32]]}"]
+    changes.append("preprocessing.picture_size=32" if pictures else "preprocessing.spacing_mm=[60,10,10]")
+    options = [f"--set={change}" for change in changes]
+    assert train(runs, recipe, "--data", make_dataset(tmp_path, pictures), "--version", "v", *options)[0] == 0
+    assert len(Registry().card("v").metrics["held_out_dice"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nonsense"], "no recipe 'nonsense'"),
+        (["lung-base"], "name a data set"),
+        (["smoke", "--from", "nobody"], "no model version"),
+        (["smoke", "--fold", "9"], "no fold 9"),
+        (["smoke", "--set", "network.depth=3"], "no setting 'depth'"),
+        (["smoke", "--set", "schedule.fields=[[50,50]]"], "multiples of 16"),
+    ],
+)
+def test_a_mistake_ends_with_its_cause(runs, arguments, cause):
+    status, output = train(runs, *arguments)
+    assert status == 3
+    assert cause in output

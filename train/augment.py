@@ -1,0 +1,50 @@
+"""Random changes to a sample that leave its anatomy true."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from pleura.nets.volume import AIR_HU
+from pleura.train.draws import Draws, blur
+
+
+def crop_points(centre: tuple[float, float], field: tuple[int, int], draws: Draws, warp: bool) -> tuple[Tensor, bool]:
+    """(rows, columns, 2): the (x, y) that each pixel of a crop reads, and whether the crop is mirrored."""
+    rows, columns = (torch.arange(size, device=draws.device) - (size - 1) / 2 for size in field)
+    if not warp:
+        return torch.stack(torch.broadcast_tensors(columns + centre[1], rows[:, None] + centre[0]), -1), False
+    angle = math.radians(draws.uniform(-12, 12) if draws.chance(0.85) else draws.uniform(-35, 35))
+    zoom, stretch, mirrored = draws.log_uniform(0.82, 1.2), draws.log_uniform(0.9, 1.11), draws.chance(0.5)
+    x, y = columns * zoom * stretch * (-1 if mirrored else 1), rows[:, None] * zoom / stretch
+    cos, sin = math.cos(angle), math.sin(angle)
+    points = torch.stack([cos * x + (centre[1] - sin * y), sin * x + (centre[0] + cos * y)])
+    bends = draws.smooth((0, 200), *field, 36)  # two planes, far enough apart for x and y to bend independently
+    return (points + draws.uniform(0, 3) * bends).movedim(0, -1), mirrored
+
+
+def sample_at(planes: Tensor, points: Tensor) -> Tensor:
+    """`planes` (channels, rows, columns) at `points`, and zero outside."""
+    grid = (2 * points + 1) / points.new_tensor(planes.shape[:0:-1]) - 1
+    return F.grid_sample(planes[None], grid[None], align_corners=False)[0]
+
+
+def vary_appearance(hu: Tensor, draws: Draws) -> Tensor:
+    """Another contrast phase, calibration, kernel and dose."""
+    if draws.chance(0.4):
+        hu = hu + (hu - 45).clamp(0, 250) * draws.uniform(-0.55, 0.4)
+    hu = hu * draws.uniform(0.96, 1.04) + draws.uniform(-8, 8)
+    if draws.chance(0.65):
+        hu = torch.lerp(hu, blur(hu, draws.uniform(0.6, 1.1)), draws.uniform(-1.4, 0.9))  # below zero it sharpens
+    if draws.chance(0.6):
+        hu = hu + draws.log_uniform(3, 35) * draws.grain(hu.shape)
+    return hu
+
+
+def narrow_field_of_view(hu: Tensor, labels: Tensor, pixel_mm: float, draws: Draws) -> None:
+    """Cut all outside a circle, in place, as a tight reconstruction does."""
+    y, x = ((torch.arange(size, device=hu.device) - size / 2) * pixel_mm for size in hu.shape[-2:])
+    outside = torch.hypot(y[:, None] + draws.uniform(-25, 25), x + draws.uniform(-25, 25)) > draws.uniform(115, 180)
+    hu.masked_fill_(outside, AIR_HU)
+    labels.masked_fill_(outside, 0)

@@ -1,0 +1,75 @@
+"""Cases at the networks' resolution, made once and then mapped from disk, so that no data set outgrows memory."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pleura.nets.card import Preprocessing
+from pleura.nets.files import replacing
+from pleura.nets.labels import Label, LabelMap
+from pleura.nets.model import resize_pictures
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.sweep import body_field
+from pleura.nets.upright import Upright
+from pleura.train.dataset import Scan
+
+PHANTOMS = 8
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Upright, and cropped to the body."""
+
+    values: NDArray[np.int16]
+    labels: LabelMap
+
+    @cached_property
+    def areas(self) -> NDArray[np.int64]:
+        """(slices, 5): how many pixels of each slice have each label."""
+        return np.stack([np.bincount(plane.ravel(), minlength=len(Label) + 1) for plane in self.labels])
+
+
+def prepare(scan: Scan, preprocessing: Preprocessing) -> Prepared:
+    if scan.grid is None or preprocessing.spacing_mm is None:
+        size = [preprocessing.picture_size or side for side in scan.values.shape[1:]]
+        values, mask = (resize_pictures(torch.tensor(x)[None], size)[0] for x in (scan.values, scan.labels > 0))
+        return Prepared(values.round().short().numpy(), (mask > 0.5).numpy() * scan.labels.max())
+    upright = Upright(scan.grid, preprocessing.spacing_mm)
+    hu = upright.resample(scan.values)
+    field = (slice(None), *body_field(hu))
+    labels, best = torch.zeros_like(hu[field], dtype=torch.uint8), 1 - upright.resample(scan.labels > 0, floor=0)[field]
+    for label in Label:
+        if (mask := scan.labels == label).any():
+            share = upright.resample(mask, floor=0)[field]
+            labels[share > best] = label
+            best = torch.maximum(best, share)
+    return Prepared(hu[field].round().short().numpy(), labels.numpy())
+
+
+def cached(folder: Path, key: str, load: Callable[[], Scan], preprocessing: Preprocessing) -> Prepared:
+    name = hashlib.sha256(f"{key} {preprocessing.spacing_mm} {preprocessing.picture_size}".encode()).hexdigest()[:32]
+    paths = [folder / f"{name}.{part}.npy" for part in ("values", "labels")]
+    if not all(path.exists() for path in paths):
+        prepared = prepare(load(), preprocessing)
+        for path, array in zip(paths, (prepared.values, prepared.labels), strict=True):
+            with replacing(path) as file:
+                np.save(file, array)
+    return Prepared(*(np.asarray(np.load(path, mmap_mode="r")) for path in paths))
+
+
+def training_phantom(index: int) -> Scan:
+    """Phantoms on coarse and fine grids, with fluid on neither, either or both sides."""
+    shape, spacing_mm = [((48, 128, 128), (6.0, 3.0, 3.0)), ((30, 64, 64), (9.0, 6.0, 6.0))][index % 3 == 2]
+    if index == 0:
+        shape, spacing_mm = (70, 192, 256), (4.0, 1.5, 1.5)
+    right_mm, left_mm = [(0, 45), (35, 0), (20, 60), (0, 0)][index % 4]
+    volume, labels = chest_phantom(
+        1000 + index, shape=shape, spacing_mm=spacing_mm, right_fluid_mm=right_mm, left_fluid_mm=left_mm
+    )
+    return Scan(volume.hu, labels, volume.grid)

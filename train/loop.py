@@ -1,0 +1,82 @@
+"""The training loop. It resumes from its checkpoint to the same weights, alone or under `torchrun`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from pleura.nets.files import replacing
+from pleura.nets.network import Network
+from pleura.train.losses import MultiLevelLoss, NestedHybridLoss, side_loss
+from pleura.train.optimizers import learning_rate, make_optimizers
+from pleura.train.recipe import Recipe
+from pleura.train.sampler import Batch, Sampler
+
+LARGEST_GRADIENT = 2.0
+
+
+class Objective(nn.Module):
+    """A network with its loss, which may have weights of its own to learn."""
+
+    def __init__(self, network: Network, recipe: Recipe) -> None:
+        super().__init__()
+        self.network = network
+        with torch.no_grad():
+            heads = network.eval().heads(torch.zeros(1, recipe.preprocessing.channels, *[2 * network.multiple] * 2))
+        count = 1 + len(heads.decoder) + len(heads.skips)
+        self.loss = MultiLevelLoss(count) if recipe.loss == "multi-level" else NestedHybridLoss()
+
+    def forward(self, image: Tensor, mask: Tensor, side: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
+            heads = self.network.heads(image)
+        loss = self.loss(heads, mask)
+        return loss + side_loss(heads.output[:, 1:].float(), side) if heads.output.shape[1] > 1 else loss
+
+
+@dataclass(frozen=True)
+class Step:
+    done: int
+    steps: int
+    loss: float
+    learning_rate: float
+    batch: Batch
+    objective: Objective
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path, watch: Callable[[Step], None]) -> None:
+    recipe, schedule = sampler.recipe, sampler.recipe.schedule
+    objective = Objective(network, recipe).to(sampler.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizers = make_optimizers(objective, schedule)
+    parts = [objective, *optimizers]
+    processes = distributed.get_world_size() if distributed.is_initialized() else 1
+    epoch_steps = max(epoch_slices // (schedule.batch * processes), 1)
+    steps = schedule.steps or (schedule.epochs or 0) * epoch_steps
+
+    done = 0
+    if checkpoint.exists():
+        done, states = torch.load(checkpoint, sampler.device, weights_only=True)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+    shared = DistributedDataParallel(objective) if processes > 1 else objective
+
+    for step in range(done, steps):
+        batch, rate = sampler.batch(step, rank()), learning_rate(schedule, step, steps, epoch_steps)
+        loss = shared.train()(batch.image, batch.mask, batch.side)
+        objective.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(objective.parameters(), LARGEST_GRADIENT, error_if_nonfinite=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+        if rank() == 0:
+            if (step + 1) % schedule.checkpoint_steps == 0:
+                with replacing(checkpoint) as file:
+                    torch.save((step + 1, [part.state_dict() for part in parts]), file)
+            watch(Step(step + 1, steps, loss.item(), rate, batch, objective))

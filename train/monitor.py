@@ -1,0 +1,52 @@
+"""What a researcher watches: a progress bar, and TensorBoard curves and overlays."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from pleura.train.loop import Step
+from pleura.train.losses import MultiLevelLoss
+from pleura.train.sampler import Batch
+
+CURVE_STEPS, OVERLAY_STEPS, OVERLAYS = 20, 200, 6
+
+
+def overlays(batch: Batch, found: Tensor, channel: int) -> Tensor:
+    """RGB: green where the mask and the network agree, blue where it missed, red where it added."""
+    truth, grey = batch.mask[: len(found)] > 0.5, batch.image[: len(found), channel : channel + 1]
+    colours = torch.cat([found & ~truth, found & truth, truth & ~found], 1)
+    return torch.where(found | truth, 0.6 * grey + 0.4 * colours, grey)
+
+
+@contextmanager
+def monitor(version: str, folder: Path, channel: int) -> Iterator[Callable[[Step], None]]:
+    """A watcher for `fit`. `channel` is the input channel that overlays are drawn on."""
+    losses: list[float] = []
+    columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[loss]}")
+    with SummaryWriter(str(folder)) as board, Progress(*columns, console=Console(stderr=True)) as progress:
+        task = progress.add_task(version, total=None, loss="preparing the cases")
+
+        def watch(step: Step) -> None:
+            losses.append(step.loss)
+            progress.update(task, completed=step.done, total=step.steps, loss=f"loss {fmean(losses):.3f}")
+            last = step.done == step.steps
+            if last or step.done % CURVE_STEPS == 0:
+                board.add_scalar("loss", fmean(losses), step.done)
+                board.add_scalar("learning rate", step.learning_rate, step.done)
+                if isinstance(step.objective.loss, MultiLevelLoss):
+                    for head, weight in enumerate(step.objective.loss.weights.tolist(), 1):
+                        board.add_scalar(f"loss weights/w{head}", weight, step.done)
+                losses.clear()
+            if last or step.done % OVERLAY_STEPS == 0:
+                with torch.no_grad():
+                    found = step.objective.network.eval()(step.batch.image[:OVERLAYS])[:, :1] > 0
+                board.add_images("overlays", overlays(step.batch, found, channel), step.done)
+
+        yield watch

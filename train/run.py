@@ -1,0 +1,179 @@
+"""One training run, from a recipe and a data set to a registered version."""
+
+import hashlib
+import json
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from pleura.nets.architectures import build, describe
+from pleura.nets.card import Card, TrainingData
+from pleura.nets.model import Model, load_network
+from pleura.nets.registry import Registry
+from pleura.nets.segmenter import Labelling
+from pleura.nets.volume import Volume
+from pleura.train.cache import PHANTOMS, cached, training_phantom
+from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan, fingerprint
+from pleura.train.loop import Step, fit, rank
+from pleura.train.recipe import Recipe
+from pleura.train.sampler import Sampler
+from pleura.train.split import split
+
+
+class Run:
+    """`fold` is the part of the patients to hold out, or None to learn from all."""
+
+    def __init__(self, recipe: Recipe, dataset: Dataset | None, fold: int | None, registry: Registry) -> None:
+        self.dataset, self.registry, self.fold = dataset, registry, fold
+        self.parent = _parent(recipe, registry)
+        if self.parent:
+            recipe = replace(recipe, parent=self.parent.version, preprocessing=self.parent.preprocessing)
+        self.recipe = recipe
+        self.architecture = self.parent.architecture if self.parent else _architecture(recipe)
+        cases = dataset.cases() if dataset else []
+        parts = split(cases, recipe.data, fold, self.parent.data.patients if self.parent else ())
+        self.training, self.held_out = ([c for c in part if recipe.structure in c.labelled] for part in parts)
+        self._check()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The recipe as the card stores it."""
+        return json.loads(json.dumps(asdict(self.recipe) | {"fold": self.fold}))
+
+    @property
+    def digest(self) -> str:
+        """The same for two runs only if they lead to the same weights."""
+        identity = self.settings, self.architecture, fingerprint(self.training)
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
+
+    def made(self, card: Card) -> bool:
+        return card.recipe == self.settings and card.data.fingerprint == fingerprint(self.training)
+
+    def train(
+        self,
+        version: str,
+        runs: Path,
+        device: torch.device,
+        watch: Callable[[Step], None] = lambda _: None,
+        metrics: dict[str, Any] | None = None,
+    ) -> Card | None:
+        """Train, or resume, and register the result with `metrics` added to its own. Only rank 0 returns a card."""
+        self.registry.check_new_name(version)
+        torch.manual_seed(self.recipe.seed)
+        parent = self.parent
+        network = load_network(parent, self.registry.weights(parent.version)) if parent else build(self.architecture)
+        if any(size % network.multiple for field in self.recipe.schedule.fields for size in field):
+            raise DataError(f"This network needs schedule.fields whose sizes are multiples of {network.multiple}.")
+        sampler = self._sampler(runs / "cache", device)
+        checkpoint = runs / version / f"checkpoint-{self.digest}.pt"
+        fit(network, sampler, sum(len(case.values) for case in sampler.cases), checkpoint, watch)
+        if rank():
+            return None
+        weights = save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+        card = self._card(version)
+        held_out = self._held_out_dice(Model(card, weights, device))
+        card = self.registry.add(replace(card, metrics={"held_out_dice": held_out} | (metrics or {})), weights)
+        checkpoint.unlink(missing_ok=True)
+        return card
+
+    def _check(self) -> None:
+        recipe, pictures = self.recipe, self.recipe.preprocessing.spacing_mm is None
+        if self.fold is not None and not 0 <= self.fold < recipe.data.folds:
+            raise DataError(f"There is no fold {self.fold}: the recipe has folds 0 to {recipe.data.folds - 1}.")
+        if 0 not in recipe.preprocessing.context or sorted(recipe.preprocessing.context) != [
+            *recipe.preprocessing.context
+        ]:
+            raise DataError("The recipe's preprocessing.context must be in ascending order and include 0.")
+        if not self.training and recipe.data.phantoms < 1:
+            raise DataError(f"No case to learn from has {recipe.structure} labels; name a data set with --data.")
+        for case in self.training + self.held_out:
+            if case.picture != pictures:
+                raise DataError(f"The recipe is for {'2D pictures' if pictures else 'CT'}, and case {case.id} is not.")
+
+    def _sampler(self, cache: Path, device: torch.device) -> Sampler:
+        recipe, data = self.recipe, self.recipe.data
+        sources: list[tuple[str, Callable[[], Scan]]] = []
+        weights: list[float] = []
+        if self.dataset:
+            sources = [(case.sha256, partial(self.dataset.load, case)) for case in self.training]
+            weights = [data.expert_weight if self._is_expert(case) else 1 for case in self.training]
+            weights = [weight * (1 - data.phantoms) / sum(weights) for weight in weights]
+        if data.phantoms:
+            sources += [(f"phantom {index}", partial(training_phantom, index)) for index in range(PHANTOMS)]
+            weights += [data.phantoms / PHANTOMS] * PHANTOMS
+        return Sampler([cached(cache, *source, recipe.preprocessing) for source in sources], weights, recipe, device)
+
+    def _is_expert(self, case: Case) -> bool:
+        return case.labelled[self.recipe.structure] == Labeller.EXPERT
+
+    def _card(self, version: str) -> Card:
+        before = self.parent.data if self.parent else TrainingData("", [], {})
+        patients = sorted({*before.patients, *(case.patient for case in self.training)})
+        data = TrainingData(fingerprint(self.training), patients, _sources(self.training, before.sources))
+        recipe, created = self.recipe, datetime.now(UTC).isoformat(timespec="seconds")
+        parts = version, recipe.structure, self.architecture, recipe.preprocessing, data, self.settings, created
+        return Card(*parts, commit=_commit(), parent=recipe.parent)
+
+    def _held_out_dice(self, model: Model) -> dict[str, float]:
+        """By case, for those with an expert's mask that is not empty."""
+        scores = {}
+        for case in filter(self._is_expert, self.held_out):
+            assert self.dataset is not None
+            scan = self.dataset.load(case)
+            if (truth := np.isin(scan.labels, self.recipe.structure.labels)).any():
+                found = _mask(model, scan)
+                scores[case.id] = round(float(2 * (found & truth).sum() / (found.sum() + truth.sum())), 4)
+        return scores
+
+
+def _mask(model: Model, scan: Scan) -> np.ndarray:
+    if scan.grid is None:
+        return model.segment_picture(torch.from_numpy(scan.values[0])).numpy()[None]
+    labelling = Labelling(Volume(scan.values, scan.grid))
+    labelling.add(model)
+    return labelling.labels > 0
+
+
+def _parent(recipe: Recipe, registry: Registry) -> Card | None:
+    if not recipe.parent:
+        return None
+    card = registry.current(recipe.structure) if recipe.parent == "current" else registry.card(recipe.parent)
+    if card.structure != recipe.structure:
+        raise DataError(f"{card.version} segments the {card.structure}, and the recipe is for the {recipe.structure}.")
+    return card
+
+
+def _architecture(recipe: Recipe) -> dict[str, Any]:
+    preprocessing = recipe.preprocessing
+    ends = {"inputs": preprocessing.channels, "outputs": 2 if preprocessing.spacing_mm else 1}
+    try:
+        description = describe(**{"name": ""} | recipe.network | ends)
+        with torch.device("meta"):
+            build(description)
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise DataError(f"The recipe's network can't be built: {error}") from error
+    return description
+
+
+def _sources(cases: Sequence[Case], before: dict[str, str]) -> dict[str, str]:
+    licences = {collection: set(terms.split("; ")) for collection, terms in before.items()}
+    for case in cases:
+        licences.setdefault(case.collection or "unnamed", set()).add(case.licence or "not stated")
+    return {collection: "; ".join(sorted(terms)) for collection, terms in sorted(licences.items())}
+
+
+def _commit() -> str | None:
+    """Of pleura's own source, if it runs from a checkout."""
+    root = Path(__file__).resolve().parents[1]
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--abbrev=12", "--dirty"]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None

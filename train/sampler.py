@@ -1,0 +1,117 @@
+"""Batches of training samples: which slice of which case, with what simulated into it, cropped where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pleura.nets.labels import Structure
+from pleura.nets.model import context_indices, to_channels
+from pleura.nets.sweep import TISSUE_HU
+from pleura.nets.volume import AIR_HU
+from pleura.train.augment import crop_points, narrow_field_of_view, sample_at, vary_appearance
+from pleura.train.cache import Prepared
+from pleura.train.draws import Draws
+from pleura.train.recipe import Recipe
+from pleura.train.simulation import add_effusion, add_mimic
+from pleura.train.simulation.hemithorax import hemithorax
+
+BOTH_SIDES_MM = 260
+"""A narrower crop holds one side of the chest, so only that side is simulated."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    image: Tensor
+    mask: Tensor
+    """(batch, 1, rows, columns): the share of each pixel that is the structure."""
+    side: Tensor
+    """The same shape: −1 in the right lung and fluid, 1 in the left, and 0 where no side is known."""
+
+
+def slice_weights(case: Prepared, structure: Structure) -> np.ndarray:
+    """Slices of the structure come most often, then the chest and what lies just below, and seldom the rest."""
+    chest = case.areas[:, 1:].any(1)
+    below = np.convolve(chest, np.ones(13))[8 : 8 + len(chest)] > 0
+    groups = [(case.areas[:, list(structure.labels)].any(1), 0.5), (below, 0.42), (np.ones_like(chest), 0.08)]
+    return sum((group * share / group.sum() for group, share in groups if group.any()), np.zeros(len(chest)))
+
+
+class Sampler:
+    def __init__(
+        self, cases: Sequence[Prepared], weights: Sequence[float], recipe: Recipe, device: torch.device
+    ) -> None:
+        self.cases, self.recipe, self.device = cases, recipe, device
+        self.slice_weights = [slice_weights(case, recipe.structure) for case in cases]
+        self.weights = np.multiply(weights, [slices.sum() for slices in self.slice_weights])
+
+    def batch(self, step: int, rank: int = 0) -> Batch:
+        recipe = self.recipe
+        draws = Draws((recipe.seed, step, rank), self.device)
+        field = recipe.schedule.fields[step % len(recipe.schedule.fields)]
+        samples = torch.stack([self._sample(field, draws) for _ in range(recipe.schedule.batch)])
+        return Batch(to_channels(samples[:, :-2], recipe.preprocessing), samples[:, -2:-1], samples[:, -1:])
+
+    def _sample(self, field: tuple[int, int], draws: Draws) -> Tensor:
+        """The context slices, the mask and the side, as channels."""
+        preprocessing, augmentation = self.recipe.preprocessing, self.recipe.augmentation
+        chosen = draws.index(self.weights)
+        case, index = self.cases[chosen], draws.index(self.slice_weights[chosen])
+        slices = context_indices(torch.tensor([index]), len(case.values), preprocessing)[0].numpy()
+        values = torch.from_numpy(case.values[slices]).to(self.device).float()
+        labels = torch.from_numpy(case.labels[slices]).to(self.device)
+        is_ct = preprocessing.spacing_mm is not None
+        sides = [0, 1]
+        if preprocessing.spacing_mm:
+            if field[1] * preprocessing.spacing_mm[2] < BOTH_SIDES_MM:
+                sides = [draws.index([1, 1])]
+            for left in sides:
+                self._simulate(case, slices, left, values, labels, draws)
+            if augmentation.appearance and draws.chance(0.06):
+                narrow_field_of_view(values, labels, preprocessing.spacing_mm[1], draws)
+
+        middle = labels[preprocessing.context.index(0)]
+        right_label, left_label = self.recipe.structure.labels
+        mask = (middle == right_label) | (middle == left_label)
+        side = values.new_tensor([0, -1, 1, -1, 1]).take(middle.long())
+        chest = side != 0 if len(sides) == 2 else side == 2 * sides[0] - 1
+        body = values[0] > TISSUE_HU
+        points, mirrored = crop_points(
+            _centre(mask & chest, chest, body, field, draws), field, draws, augmentation.warp
+        )
+        outside = AIR_HU if is_ct else 0
+        sample = sample_at(torch.cat([values - outside, mask[None], (-side if mirrored else side)[None]]), points)
+        sample[:-2] += outside
+        if is_ct and augmentation.appearance:
+            sample[:-2] = vary_appearance(sample[:-2], draws)
+        return sample
+
+    def _simulate(
+        self, case: Prepared, slices: np.ndarray, left: int, hu: Tensor, labels: Tensor, draws: Draws
+    ) -> None:
+        has_fluid = case.areas[slices, Structure.EFFUSION.labels[left]].any()
+        effusion = draws.chance(self.recipe.augmentation.effusions) and not has_fluid
+        mimic = draws.chance(self.recipe.augmentation.mimics)
+        if (effusion or mimic) and (
+            side := hemithorax(case, slices, left, hu, labels, self.recipe.preprocessing, draws)
+        ):
+            if mimic:
+                add_mimic(side, draws)
+            if effusion:
+                add_effusion(side, draws)
+
+
+def _centre(mask: Tensor, chest: Tensor, body: Tensor, field: tuple[int, int], draws: Draws) -> tuple[float, float]:
+    """Where to crop: mostly at the structure or the chest, and never far outside the image."""
+    aim = (draws.chance(0.6) and draws.point(mask)) or (draws.chance(0.85) and draws.point(chest))
+    aim = aim or draws.point(body) or [size // 2 for size in mask.shape]
+
+    def along(axis: int) -> float:
+        size = mask.shape[axis]
+        at = aim[axis] + draws.uniform(-0.25, 0.25) * field[axis] + (size / 2 - aim[axis]) / 4
+        slack = max(size - field[axis], 0) / 2
+        return (size - 1) / 2 + round(min(max(at - size / 2, -slack), slack))
+
+    return along(0), along(1)

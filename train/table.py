@@ -1,0 +1,44 @@
+"""A table of results, which the terminal, a web page and a CSV file all show."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Number:
+    """A figure that is shown rounded, and stored whole."""
+
+    value: float
+    spec: str
+
+    def __str__(self) -> str:
+        return "" if isnan(self.value) else format(self.value, self.spec)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | int | Number]]
+    note: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        return any(not isinstance(row[column], str) for row in self.rows)
+
+    def to_csv(self) -> bytes:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerows(map(_stored, row) for row in (self.columns, *self.rows))
+        return text.getvalue().encode("utf-8-sig")
+
+
+def _stored(cell: str | int | Number) -> str | int:
+    if isinstance(cell, Number):
+        return "" if isnan(cell.value) else f"{cell.value:.6g}"
+    # A spreadsheet would run it.
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
