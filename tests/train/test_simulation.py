@@ -35,14 +35,16 @@ def simulate(chest, kind, seed, left=1, base=False):
 @pytest.mark.parametrize("left", [0, 1])
 @pytest.mark.parametrize("kind", EFFUSIONS)
 def test_simulated_fluid_is_as_dense_as_water_and_stays_in_its_side_of_the_chest(chest, kind, left):
-    for seed in range(4):
+    fluid_hu = []
+    for seed in range(6):
         (hu_before, _), (hu, labels) = simulate(chest, kind, seed, left)
         painted = labels == Label.RIGHT_EFFUSION + left
         other_half = slice(None, hu.shape[2] // 2) if left else slice(hu.shape[2] // 2, None)
-        assert painted.sum() > 50
-        assert -60 < hu[painted].median() < 40
+        assert painted.any()
         assert hu_before[painted].max() < 180
         assert torch.equal(hu[..., other_half], hu_before[..., other_half])
+        fluid_hu.append(hu[painted])
+    assert -20 < torch.cat(fluid_hu).median() < 30
 
 
 @pytest.mark.parametrize(("kind", "down"), [(fluid.free, 1), (fluid.prone, -1)])

@@ -77,7 +77,7 @@ def loculated(side: Hemithorax, draws: Draws) -> None:
     radius_mm = draws.uniform(25, 75)
     wall = side.cavity[side.middle] & (inner < 0.6) & outer
     reach = side.ellipsoid(wall, (radius_mm, radius_mm, 1.5 * radius_mm), 0).clamp(min=0) / radius_mm
-    thickness_mm = draws.uniform(0.25, 0.7) * radius_mm
+    thickness_mm = draws.uniform(0.35, 0.85) * radius_mm
     from_wall = (side.blur(side.cavity, 14) - 0.45).clamp(min=0) * 55
     lens = thickness_mm * (2 * reach - reach**2) - from_wall - 2 + side.noise(20) * reach
     if draws.chance(0.6):

@@ -72,7 +72,7 @@ class Hemithorax:
             return torch.full_like(self.hu, -1e3)
         y, x = self.y - centre[0] * self.pixel_mm, self.x - centre[1] * self.pixel_mm
         along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
-        z = self.z / radii_mm[2] - self.draws.uniform(-0.8, 0.8)
+        z = self.z / radii_mm[2] - self.draws.uniform(-0.6, 0.6)
         return (1 - ((along / radii_mm[0]) ** 2 + (across / radii_mm[1]) ** 2 + z**2).sqrt()) * min(radii_mm)
 
     def paint(self, shape: Tensor, within: Tensor, hu: float | Tensor, label: int, edge_mm: float = 2.0) -> None:
