@@ -1,0 +1,112 @@
+"""`pleura evaluate`: how good versions of the weights are on a data set."""
+
+import os
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.cli.terminal import refusing, say, show, working
+
+LONGEST_CASE_TABLE = 60
+
+
+def _usable(name: str | None) -> str | None:
+    if name:
+        import torch
+
+        try:
+            torch.zeros(1, device=name).item()
+        except (RuntimeError, AssertionError) as error:
+            raise typer.BadParameter(f"torch can't compute on {name!r} here; try cpu or cuda.") from error
+    return name
+
+
+DataSet = Annotated[
+    Path, typer.Argument(metavar="DATASET", exists=True, file_okay=False, help="A folder made by `data import`.")
+]
+Device = Annotated[str | None, typer.Option(callback=_usable, help="Such as cpu or cuda:1. By default CUDA, if any.")]
+
+
+def evaluate(
+    folder: DataSet,
+    lung: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VERSION,...", help="A version, or those of several folds. By default the current one."),
+    ] = None,
+    effusion: Annotated[list[str] | None, typer.Option(metavar="VERSION,...", help="The same for the fluid.")] = None,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="VERSION,...", help="Compare with these, by a paired t-test.")
+    ] = None,
+    patterns: Annotated[
+        list[str] | None, typer.Option("--case", metavar="ID,...", help="Only these cases. * stands for any text.")
+    ] = None,
+    stability: Annotated[
+        bool, typer.Option("--stability", help="Also vary slices, kernel, noise and field, in cases of 50 mL or more.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="DIR", file_okay=False, help="Write report.html and CSV here.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Score versions of the weights on expert labels of patients that they never saw."""
+    from pleura.nets.labels import Structure
+    from pleura.nets.registry import Registry
+    from pleura.train import evaluation
+    from pleura.train.dataset import DataError, Dataset
+    from pleura.train.evaluation import tables
+
+    with refusing():
+        registry, dataset = Registry(), Dataset(folder)
+        cases = dataset.cases()
+        for pattern in _split(patterns):
+            if not any(fnmatchcase(case.id, pattern) for case in cases):
+                raise DataError(f"{folder} has no case {pattern}; `pleura data list` shows them.")
+        cases = [case for case in cases if any(fnmatchcase(case.id, each) for each in _split(patterns) or ["*"])]
+        lineup = evaluation.Lineup.named(registry, {Structure.LUNG: _split(lung), Structure.EFFUSION: _split(effusion)})
+        rival = lineup.replaced(map(registry.card, _split(against))) if against else None
+        if out:
+            _prepare(out)
+
+        with working() as doing:
+            found = evaluation.evaluate(dataset, cases, lineup, registry, stability=stability, device=device, say=doing)
+            comparison = None
+            if rival:
+                fair = evaluation.fair_cases(cases, lineup, rival)
+                baseline = evaluation.evaluate(dataset, fair, rival, registry, device=device, say=doing)
+                comparison = evaluation.compare(found, baseline)
+
+        say(f"Evaluation of {lineup}", "bold")
+        say("")
+        per_case = [table for table in [tables.per_case(found)] if len(table.rows) <= LONGEST_CASE_TABLE]
+        for table in (tables.left_out(found), *per_case, tables.summary(found), tables.detection(found)):
+            if table.rows:
+                show(table)
+        if stability:
+            show(tables.stability(found))
+        if comparison:
+            show(tables.compared(comparison))
+        if out and found.outcomes:
+            from pleura.train.evaluation.report import write_report
+
+            say(f"The report is {write_report(found, comparison, out)}, with its tables beside it as CSV.")
+        if not any(outcome.scores for outcome in found.outcomes):
+            sentence = "No case has a score: that takes expert labels of a patient that the weights never saw."
+            if not found.outcomes:
+                raise DataError(sentence)
+            say(sentence, "yellow", stderr=True)
+
+
+def _split(values: list[str] | None) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def _prepare(out: Path) -> None:
+    """What would stop the report must stop the command before the networks run."""
+    if not (find_spec("matplotlib") and find_spec("jinja2")):
+        raise typer.BadParameter("The report needs more libraries: pip install 'pleura[train]'.", param_hint="--out")
+    out.mkdir(parents=True, exist_ok=True)
+    if not os.access(out, os.W_OK | os.X_OK):
+        raise typer.BadParameter(f"{out} is not a folder that you can write to.", param_hint="--out")

@@ -1,0 +1,162 @@
+"""`pleura models`: the versions of the weights, and which of them the node uses."""
+
+import json
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.cli.evaluate import Device
+from pleura.cli.terminal import refusing, say, show, working
+from pleura.train.table import Table
+
+models = typer.Typer(help="List, import, promote and roll back versions of the weights.", no_args_is_help=True)
+Version = Annotated[str, typer.Argument(metavar="VERSION")]
+
+
+class Network(StrEnum):
+    """`Structure`, without the import of NumPy that `--help` would pay for."""
+
+    LUNG = "lung"
+    EFFUSION = "effusion"
+
+
+@models.command("list")
+def list_versions() -> None:
+    """Every version, oldest first."""
+    from pleura.nets.labels import Structure
+    from pleura.nets.registry import SHIPPED, Registry
+
+    with refusing():
+        registry = Registry()
+        cards, current = registry.cards(), {registry.current(structure).version for structure in Structure}
+        rows: list[list[str | int]] = []
+        for card in cards:
+            marks = {
+                "current": card.version in current,
+                "shipped": registry.path(card.version).parent == SHIPPED,
+                "2D pictures": card.preprocessing.spacing_mm is None,
+            }
+            about = ", ".join(mark for mark, holds in marks.items() if holds)
+            rows.append(
+                [card.version, card.structure, card.created[:10], len(card.data.patients), card.parent or "", about]
+            )
+        columns = ("Version", "Structure", "Created", "Patients", "Parent", "")
+        show(Table("Versions", columns, rows, f"Yours are kept in {registry.folder}."))
+
+
+@models.command("show")
+def show_version(
+    version: Version, as_json: Annotated[bool, typer.Option("--json", help="Print the card as it is stored.")] = False
+) -> None:
+    """A version's card. Its weights are checked against their checksum."""
+    from pleura.nets.registry import Registry
+
+    with refusing():
+        registry = Registry()
+        card, weights = registry.card(version), registry.weights(version)
+        if as_json:
+            typer.echo(card.to_json(), nl=False)
+            return
+        sources = (
+            f"{name or 'unnamed'} ({licence or 'no licence given'})" for name, licence in card.data.sources.items()
+        )
+        current = registry.current(card.structure).version == version
+        facts = {
+            "Structure": card.structure + ", current" * current,
+            "Created": card.created,
+            "Commit": card.commit or "not known",
+            "Fine-tuned from": card.parent or "nothing",
+            "Architecture": json.dumps(card.architecture),
+            "Preprocessing": json.dumps(vars(card.preprocessing)),
+            "Recipe": json.dumps(card.recipe),
+            "Patients": str(len(card.data.patients)),
+            "Data": "; ".join(sources),
+            "Fingerprint": card.data.fingerprint,
+            "Metrics": json.dumps(card.metrics),
+            "Weights": f"{len(weights) / 2**20:.1f} MiB in {registry.path(version)}",
+            "SHA-256": f"{card.sha256} (verified)",
+        }
+        for name, fact in {"Version": version, **facts}.items():
+            say(f"{name:<16} {fact}")
+
+
+@models.command("import")
+def import_version(
+    folder: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="It holds card.json and weights.safetensors.")
+    ],
+    name: Annotated[str | None, typer.Option(help="Another name than the card's.")] = None,
+) -> None:
+    """Add a version that was trained elsewhere. It is not used until it is promoted."""
+    from pleura.nets.model import load_network
+    from pleura.nets.registry import Registry, read_card, read_weights
+
+    with refusing():
+        registry, card, weights = Registry(), read_card(folder), read_weights(folder)
+        card = replace(card, version=name or card.version)
+        if card.version in registry and registry.card(card.version) == card:
+            registry.weights(card.version)
+            say(f"{card.version} is already here.")
+            return
+        load_network(card, weights)
+        registry.add(card, weights)
+        say(f"Imported {card.version}. Compare and use it with `pleura models promote {card.version} --on DATASET`.")
+
+
+@models.command()
+def promote(
+    version: Version,
+    on: Annotated[
+        Path | None,
+        typer.Option(metavar="DATASET", exists=True, file_okay=False, help="Compare it with the current version here."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Promote it without comparing.")] = False,
+    device: Device = None,
+) -> None:
+    """Make a version the one that the node uses, unless it evaluates worse than the current one."""
+    from pleura.nets.model import load_network
+    from pleura.nets.registry import Registry
+
+    with refusing():
+        registry = Registry()
+        card = registry.card(version)
+        current = registry.current(card.structure).version
+        if version == current and not force:
+            say(f"{version} is the current {card.structure} version already.")
+            return
+        load_network(card, registry.weights(version))
+        if card.preprocessing.spacing_mm and not force:  # The registry refuses a version for pictures itself.
+            _require_no_worse(version, current, on, device)
+        registry.promote(version)
+        say(f"{version} is now the {card.structure} version. To undo that: pleura models rollback {card.structure}")
+
+
+def _require_no_worse(version: str, current: str, folder: Path | None, device: str | None) -> None:
+    from pleura.nets.registry import ModelError, Registry
+    from pleura.train.dataset import Dataset
+    from pleura.train.evaluation import tables, trial
+
+    if not folder:
+        raise ModelError(
+            f"There are no cases on which to compare {version} with {current}; "
+            "give --on DATASET, with expert labels of patients that neither saw, or use --force."
+        )
+    with working() as doing:
+        verdict = trial(Registry(), version, Dataset(folder), device=device, say=doing)
+    show(tables.compared(verdict.comparison))
+    if verdict.objections:
+        reasons = "; ".join(verdict.objections)
+        raise ModelError(f"{version} is worse than {current} ({reasons}); to promote it all the same, use --force.")
+
+
+@models.command()
+def rollback(structure: Network) -> None:
+    """Undo the last promotion of a lung or an effusion version."""
+    from pleura.nets.labels import Structure
+    from pleura.nets.registry import Registry
+
+    with refusing():
+        say(f"{Registry().rollback(Structure(structure)).version} is the {structure} version again.")

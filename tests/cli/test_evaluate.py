@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.torch import save
+
+from pleura.nets.architectures import build
+from pleura.nets.card import Preprocessing
+from pleura.nets.labels import Structure
+from pleura.nets.registry import Registry
+from pleura.nets.segmenter import Segmenter
+from pleura.train.dataset import Case, Dataset, Labeller, Scan
+from tests.cli.versions import Phantoms, add_version, pleura, rows
+
+
+@pytest.fixture
+def data(tmp_path, models_dir, monkeypatch):
+    return Phantoms(tmp_path / "data").stand_in_for_the_networks(monkeypatch)
+
+
+def scores(out, structure="effusion", side="both"):
+    return {
+        row["case"]: row for row in rows(out / "scores.csv") if (row["structure"], row["side"]) == (structure, side)
+    }
+
+
+def counts(out):
+    return {row["What"]: (int(row["Count"]), int(row["Of"])) for row in rows(out / "detection.csv")}
+
+
+def test_the_shipped_weights_are_scored_through_the_segmenter(tmp_path):
+    true_ml = Phantoms(tmp_path / "data").add("one", 60)
+    assert pleura("evaluate", tmp_path / "data", "--out", tmp_path).exit_code == 0
+    assert 0.7 < float(scores(tmp_path, "lung")["one"]["dice"]) < 1
+    assert float(scores(tmp_path)["one"]["labelled_ml"]) == pytest.approx(true_ml, rel=1e-5)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") == 4
+
+
+def test_each_case_is_scored_by_the_fold_that_never_saw_it_and_the_rest_are_left_out_with_the_reason(data, tmp_path):
+    data.add("a")
+    data.add("b")
+    data.add("a-again", patient="a")
+    data.add("c")
+    data.add("d", effusion="model")
+    data.add("e", effusion=None)
+    data.add("f", lung="generated", effusion="generated")
+    add_version("fold0", saw="bc")
+    add_version("fold1", saw="ac", mistake="half")
+    shown = pleura("evaluate", data.folder, "--effusion", "fold0,fold1", "--out", tmp_path).stdout
+    scored = {case: (row["version"], float(row["dice"])) for case, row in scores(tmp_path).items() if row["dice"]}
+    assert scored == {"a": ("fold0", 1), "a-again": ("fold0", 1), "b": ("fold1", pytest.approx(2 / 3, abs=0.03))}
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    for reason in (
+        "the weights were trained on this patient 1 c",
+        "model-labelled 1 d",
+        "not labelled 1 e",
+        "a phantom 1 f",
+    ):
+        assert f"effusion {reason}" in lines
+    dice = next(
+        row for row in rows(tmp_path / "summary.csv") if (row["Structure"], row["Measure"]) == ("effusion", "Dice")
+    )
+    assert (dice["n"], dice["Patients"]) == ("3", "2")
+
+
+@pytest.mark.parametrize(("voxels", "alarms"), [(30, 0), (100, 1)])
+def test_false_alarms_start_at_the_smallest_reported_volume_and_seen_patients_count_apart(
+    data, tmp_path, voxels, alarms
+):
+    data.add("seen", 0, lung="model", effusion="model")
+    data.add("unseen", 0, lung="model", effusion="model")
+    data.add("unsure", 0, lung="model", effusion=None)
+    add_version("eager", saw=["seen"], mistake=voxels)
+    result = pleura("evaluate", data.folder, "--effusion", "eager", "--out", tmp_path)
+    assert "No case has a score" in result.stderr
+    assert counts(tmp_path)["False alarms in fluid-free cases, unseen patients"] == (alarms, 1)
+    assert counts(tmp_path)["False alarms in fluid-free cases, patients seen in training"] == (alarms, 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "count"), [("swap", "with a swapped side"), ("nothing", "that the node would refuse")]
+)
+def test_a_swap_or_a_refusal_is_counted_and_scores_zero(data, tmp_path, mistake, count):
+    data.add("a")
+    add_version("wrong", "lung", mistake=mistake)
+    pleura("evaluate", data.folder, "--lung", "wrong", "--out", tmp_path)
+    assert counts(tmp_path)[f"Cases {count}"] == (1, 1)
+    assert counts(tmp_path)["Sides with 50 mL or more, found"] == (0, 1)
+    assert scores(tmp_path, "lung")["a"]["dice"] == "0"
+
+
+def test_two_versions_are_compared_on_the_patients_that_neither_saw(data, tmp_path):
+    for name, fluid_mm in zip("abcde", (30, 40, 50, 60, 70), strict=True):
+        data.add(name, fluid_mm)
+    add_version("new", saw="a")
+    add_version("old", saw="b", mistake="half")
+    pleura("evaluate", data.folder, "--effusion", "new", "--against", "old", "--out", tmp_path)
+    dice = rows(tmp_path / "comparison.csv")[0]
+    assert (dice["Measure"], dice["New"], dice["Patients"]) == ("Effusion Dice", "1", "3")
+    assert float(dice["Change"]) == pytest.approx(1 / 3, abs=0.03)
+    assert float(dice["p"]) < 0.01
+
+
+def test_stability_is_measured_on_cases_with_enough_fluid(data, tmp_path, monkeypatch):
+    def by_threshold(_, volume):
+        left = volume.grid.positions_mm(0, 0, np.arange(volume.grid.columns))[:, 0] > 0
+        return np.select([abs(volume.hu + 750) < 150, (abs(volume.hu - 8) < 15) & left], [1 + left, 4]).astype(np.uint8)
+
+    monkeypatch.setattr(Segmenter, "__call__", by_threshold)
+    data.add("wet")
+    data.add("dry", 0)
+    pleura("evaluate", data.folder, "--stability", "--out", tmp_path)
+    moved = {row["Scan"]: float(row["Lung (%)"]) for row in rows(tmp_path / "stability.csv") if row["Case"] == "wet"}
+    assert len(moved) == len(rows(tmp_path / "stability.csv")) == 7
+    assert moved["Tighter field"] == 0
+    assert moved["Wider field"] != 0
+
+
+def test_a_version_for_pictures_is_scored_on_pictures_and_never_promoted(data, tmp_path):
+    card = Registry().current(Structure.LUNG)
+    architecture = card.architecture | {"inputs": 1, "outputs": 1}
+    flat = replace(
+        card, version="flat", architecture=architecture, preprocessing=Preprocessing(None, (0,), ((0, 255),), 32)
+    )
+    state = build(architecture).state_dict()
+    Registry().add(flat, save({key: (0 * value + key.endswith("bias")).contiguous() for key, value in state.items()}))
+    mask = np.zeros((1, 40, 50), np.uint8)
+    mask[:, :10] = 1
+    Dataset(data.folder).add(Case("x", "x", {Structure.LUNG: Labeller.EXPERT}), Scan(np.int16(mask * 200), mask, None))
+    data.add("ct")
+    shown = pleura("evaluate", data.folder, "--lung", "flat", "--out", tmp_path).stdout
+    assert float(scores(tmp_path, "lung")["x"]["iou"]) == 0.25  # It calls every pixel lung.
+    assert "CT, and the weights are for pictures" in shown
+    assert "2D pictures" in pleura("models", "promote", "flat", "--force").stderr
+
+
+def test_a_damaged_case_is_named_and_the_others_are_scored(data, tmp_path):
+    data.add("a")
+    data.add("b")
+    (data.folder / "a.npz").write_bytes(b"PK\x03\x04 cut short")
+    assert "a.npz" in pleura("evaluate", data.folder, "--out", tmp_path).stdout
+    assert list(scores(tmp_path)) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--lung", "fluid"], "give it as --effusion"),
+        (["--effusion", "absent"], "no model version"),
+        (["--case", "z*"], "has no case z*"),
+        (["--effusion", "fluid", "--against", "fluid"], "with itself"),
+        ([], "No case has a score"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_refused_with_its_cause(data, options, cause):
+    data.add("a", lung="generated", effusion="generated")
+    add_version("fluid")
+    result = pleura("evaluate", data.folder, *options)
+    assert (result.exit_code, cause in result.stderr) == (3, True)

@@ -1,0 +1,72 @@
+"""Versions whose mistakes are known beforehand, and data sets of phantoms that are marked as an expert's."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+from safetensors.torch import save
+from typer.testing import CliRunner
+
+from pleura.cli import app
+from pleura.nets.labels import Structure
+from pleura.nets.model import load_network
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.registry import Registry
+from pleura.nets.segmenter import Segmenter
+from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+
+COARSE = {"shape": (32, 48, 60), "spacing_mm": (9.0, 6.0, 6.0)}
+
+
+def pleura(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def add_version(name, structure="effusion", *, saw=(), mistake=None, blind=False):
+    """The shipped weights under a new card. A blind version's really find nothing."""
+    registry = Registry()
+    card = registry.current(Structure(structure))
+    weights = registry.weights(card.version)
+    if blind:
+        state = load_network(card, weights).state_dict()
+        weights = save({key: (0 * value).contiguous() for key, value in state.items()})
+    data = replace(card.data, patients=list(map(patient_key, saw)))
+    return registry.add(replace(card, version=name, data=data, recipe={"mistake": mistake}), weights)
+
+
+class Phantoms:
+    def __init__(self, folder):
+        self.folder, self.truths = folder, {}
+
+    def add(self, name, fluid_mm=40.0, *, lung="expert", effusion="expert", patient=None):
+        volume, labels = chest_phantom(len(self.truths), left_fluid_mm=fluid_mm, **COARSE)
+        self.truths[volume.hu.tobytes()] = labels
+        labelled = {each: Labeller(by) for each, by in zip(Structure, (lung, effusion), strict=True) if by}
+        Dataset(self.folder).add(
+            Case(name, patient_key(patient or name), labelled), Scan(volume.hu, labels, volume.grid)
+        )
+        return volume.grid.volume_ml(labels == 4)
+
+    def stand_in_for_the_networks(self, monkeypatch):
+        """Each version gives the true labels, but for the mistake that its card names."""
+
+        def segment(segmenter, volume):
+            labels = self.truths[volume.hu.tobytes()].copy()
+            for model in (segmenter.lung, segmenter.effusion):
+                match model.card.recipe.get("mistake"):
+                    case "half":
+                        labels[::2][labels[::2] == 4] = 2
+                    case "swap":
+                        labels = np.uint8([0, 2, 1, 4, 3])[labels]
+                    case "nothing":
+                        labels[:] = 0
+                    case int(voxels) if not (labels == 4).any():
+                        labels.flat[np.flatnonzero(labels == 1)[:voxels]] = 3
+            return labels
+
+        monkeypatch.setattr(Segmenter, "__call__", segment)
+        return self

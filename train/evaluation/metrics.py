@@ -1,0 +1,120 @@
+"""How well two label maps agree. A voxel on the wrong side counts as wrong. What is undefined is NaN."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from pleura.nets.labels import Label, LabelMap, Structure
+from pleura.nets.upright import span
+from pleura.nets.volume import Floats, Grid
+
+BOTH = "both"
+VALUES = len(Label) + 1
+
+
+@dataclass(frozen=True)
+class Agreement:
+    dice: float
+    iou: float
+    accuracy: float
+    precision: float
+    sensitivity: float
+    specificity: float
+    hd95: float
+    """In millimetres, or pixels for a picture: the greater of the two directions' 95th percentiles."""
+    labelled_ml: float
+    reported_ml: float
+
+    @property
+    def error_ml(self) -> float:
+        return self.reported_ml - self.labelled_ml
+
+    @property
+    def absolute_error_ml(self) -> float:
+        return abs(self.error_ml)
+
+
+class Overlay:
+    """Reported labels laid over the true ones. `grid` is None for a picture."""
+
+    def __init__(self, truth: LabelMap, reported: LabelMap, grid: Grid | None) -> None:
+        self.truth, self.reported, self.grid = truth, reported, grid
+        box = bounding_box(truth | reported)
+        counts = np.zeros((len(truth), VALUES**2))
+        for row, true, found in zip(counts[box[0]], truth[box], reported[box], strict=True):
+            row[:] = np.bincount((true * VALUES + found).ravel(), minlength=VALUES**2)
+        counts[:, 0] += truth[0].size - counts.sum(1)
+        self.confusion = ((grid.voxel_ml if grid else np.ones(len(truth))) @ counts).reshape(VALUES, VALUES)
+        """Millilitres, or pixels, by true label and then by reported label."""
+
+    def agreements(self, structure: Structure) -> dict[str, Agreement]:
+        """For both sides together and, unless this is a picture, for each."""
+        sides = {
+            side: (label, self._surface(self.truth, label), self._surface(self.reported, label))
+            for side, label in zip(("right", "left"), structure.labels, strict=True)
+        }
+        _, truths, reporteds = zip(*sides.values(), strict=True)
+        found = {BOTH: self._agreement(structure.labels, hd95(np.concatenate(truths), np.concatenate(reporteds)))}
+        if self.grid:
+            found |= {side: self._agreement([label], hd95(*surfaces)) for side, (label, *surfaces) in sides.items()}
+        return found
+
+    def labelled_ml(self, structure: Structure) -> float:
+        return float(self.confusion[list(structure.labels)].sum())
+
+    @property
+    def swapped(self) -> bool:
+        """Whether something that was reported lies more in the other side of the chest than in its own."""
+        right, left = zip(*(structure.labels for structure in Structure), strict=True)
+        toward_left = self.confusion[list(left)].sum(0) - self.confusion[list(right)].sum(0)
+        return bool((toward_left[list(right)] > 0).any() or (toward_left[list(left)] < 0).any())
+
+    def _agreement(self, labels: Sequence[Label], hd95: float) -> Agreement:
+        inside = np.isin(np.arange(VALUES), labels)
+        hit = self.confusion.diagonal()[inside].sum()
+        labelled, reported = self.confusion[inside].sum(), self.confusion[:, inside].sum()
+        clear = self.confusion[~inside][:, ~inside].sum()
+        total = self.confusion.sum()
+        return Agreement(
+            # Where nothing is labelled, any report is a false alarm, and is counted as one instead.
+            dice=_ratio(2 * hit, labelled + reported) if labelled else nan,
+            iou=_ratio(hit, labelled + reported - hit) if labelled else nan,
+            accuracy=_ratio(hit + clear, total),
+            precision=_ratio(hit, reported),
+            sensitivity=_ratio(hit, labelled),
+            specificity=_ratio(clear, total - labelled),
+            hd95=hd95,
+            labelled_ml=float(labelled) if self.grid else nan,
+            reported_ml=float(reported) if self.grid else nan,
+        )
+
+    def _surface(self, labels: LabelMap, label: Label) -> Floats:
+        """The positions of the voxels that have a face on the outside."""
+        mask = labels == label.value if self.grid else labels[0] == label.value
+        box = bounding_box(mask)
+        edge = np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) + [side.start for side in box]
+        return self.grid.positions_mm(*edge.T) if self.grid else edge.astype(float)
+
+
+def bounding_box(occupied: NDArray) -> tuple[slice, ...]:
+    """The least box around all that is not zero."""
+    first = span(np.asarray(occupied.any(tuple(range(1, occupied.ndim)))))
+    return (first,) if occupied.ndim == 1 else (first, *bounding_box(np.asarray(occupied[first].any(0))))
+
+
+def hd95(first: Floats, second: Floats) -> float:
+    """Between two surfaces, given as points: unlike a distance transform, that holds on uneven and sheared grids."""
+    if not len(first) or not len(second):
+        return nan
+    directions = ((first, second), (second, first))
+    distances = (KDTree(to, balanced_tree=False).query(start, workers=-1)[0] for start, to in directions)
+    return float(max(np.percentile(each, 95) for each in distances))
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else nan
