@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-from rich.text import Text
 
 from pleura.cli.findings_table import findings_table
+from pleura.cli.terminal import FAULT, REFUSED, say
 
 if TYPE_CHECKING:
     from pleura.node import PassedOver, Segmentation
-
-FAULT, NOTHING_ANALYSED = 1, 3
 
 
 def segment(
@@ -45,10 +43,9 @@ def segment(
     _check_destination(source, out)
     # pydicom warns of every fault in a header, quoting the value; those that matter come back as refusals.
     warnings.filterwarnings("ignore", module="pydicom|highdicom")
-    stdout, stderr = Console(), Console(stderr=True, soft_wrap=True)
-    analysed = False
+    statuses = set()
     try:
-        with _progress_bar(stderr) as bar:
+        with _progress_bar() as bar:
             task = bar.add_task("Reading", total=None)
             for outcome in segment_all(
                 source,
@@ -56,24 +53,30 @@ def segment(
                 allow_children=allow_children,
                 progress=lambda done: bar.update(task, description="Segmenting", total=1, completed=done),
             ):
+                bar.live.stop()  # It would draw over what is printed.
                 if isinstance(outcome, PassedOver):
-                    stderr.print(
-                        _plain(f"{_name(outcome, source)}: {outcome.reason}", "" if outcome.refused else "dim")
-                    )
-                    continue
-                bar.update(task, description="Writing")
-                folder = out / _folder_name(outcome)
-                document = outcome.save(folder).document
-                bar.stop()  # It would draw over the table, which goes to another stream.
-                stdout.print(_plain(_name(outcome, source), "bold"), findings_table(document))
-                stdout.print(_plain(f"Results are in {folder}"), end="\n\n", soft_wrap=True)
+                    say(f"{_name(outcome, source)}: {outcome.reason}", "" if outcome.refused else "dim", stderr=True)
+                else:
+                    statuses.add(_save_and_show(outcome, _name(outcome, source), out / _folder_name(outcome)))
                 bar.start()
-                analysed = True
     except (ModelError, OSError) as error:
-        stderr.print(_plain(str(error), "red"))
-        raise typer.Exit(FAULT) from error
-    if not analysed:
-        raise typer.Exit(NOTHING_ANALYSED)
+        say(str(error), "red", stderr=True)
+        statuses.add(FAULT)
+    raise typer.Exit(max(statuses, default=REFUSED))
+
+
+def _save_and_show(result: Segmentation, name: str, folder: Path) -> int:
+    """Returns the exit status."""
+    try:
+        document = result.save(folder).document
+    except Exception as error:  # Whatever is wrong with this series, the others still get their turn.
+        say(f"{name}: Its results can't be written: {error}", "red", stderr=True)
+        return FAULT
+    say(name, "bold")
+    Console().print(findings_table(document))
+    say(f"Results are in {folder}")
+    say("")
+    return 0
 
 
 def _check_destination(source: Path, out: Path) -> None:
@@ -86,7 +89,8 @@ def _check_destination(source: Path, out: Path) -> None:
         raise typer.BadParameter("It holds a labels.nii.gz that pleura didn't write.", param_hint="--out")
 
 
-def _progress_bar(console: Console) -> Progress:
+def _progress_bar() -> Progress:
+    console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
@@ -110,8 +114,3 @@ def _name(outcome: Segmentation | PassedOver, source: Path) -> str:
         return where
     description = f' "{series.description[:64]}"' if series.description else ""
     return f"{str(series).capitalize()}{description}, {where}"
-
-
-def _plain(text: str, style: str = "") -> Text:
-    """Descriptions and file names come from outside: neither markup nor escape codes in them may act."""
-    return Text("".join(character if character.isprintable() else "?" for character in text), style)
