@@ -6,7 +6,7 @@ from pleura.train.simulation.hemithorax import Hemithorax
 
 EFFUSIONS = {fluid.free: 0.79, fluid.prone: 0.04, fluid.loculated: 0.12, fluid.fissural: 0.05}
 MIMICS = {mimics.tumour: 0.35, mimics.consolidation: 0.33, mimics.ground_glass: 0.24, mimics.pleural_fat: 0.08}
-ABDOMINAL_MIMICS = {mimics.ascites: 0.35, mimics.stomach: 0.2}
+ABDOMINAL_MIMICS = {mimics.ascites: 0.35, mimics.stomach: 0.4}
 
 
 def add_effusion(side: Hemithorax, draws: Draws) -> None:

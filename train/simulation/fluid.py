@@ -15,7 +15,7 @@ def fluid_hu(side: Hemithorax, draws: Draws) -> Tensor:
 
 def collapsed_lung_hu(side: Hemithorax, draws: Draws) -> Tensor:
     """Airless lung, with or without contrast, and often with open bronchi."""
-    tissue = (draws.uniform(36, 60) if draws.chance(0.5) else draws.uniform(55, 125)) + 9 * side.noise(6)
+    tissue = (draws.uniform(32, 58) if draws.chance(0.5) else draws.uniform(55, 125)) + 9 * side.noise(6)
     return tissue - 700 * (side.noise(3) - draws.uniform(1.5, 3.2)).clamp(0, 1)
 
 
@@ -49,14 +49,15 @@ def free(side: Hemithorax, draws: Draws, prone: bool = False) -> None:
         diaphragm = (side.blur(space & ~side.cavity, 1.7) > 0.12) & ~space & side.clear_of_bone
         side.paint(fluid, diaphragm & (side.labels == 0), draws.uniform(-40, 60), 0)
     side.paint(fluid, space, fluid_hu(side, draws), side.fluid_label, draws.uniform(1.5, 4))
-    if draws.chance(min(0.15 + depth_mm / 55, 0.9)):
+    if draws.chance(min(0.25 + depth_mm / 60, 0.85)):
         _collapse(side, fluid, space, depth_mm, draws)
 
 
 def _collapse(side: Hemithorax, fluid: Tensor, space: Tensor, depth_mm: float, draws: Draws) -> None:
-    """Airless lung: a rim on the fluid's surface, and in deep fluid a tongue that floats in it."""
+    """Airless lung: a rim or a whole lobe on the fluid's surface, and in deep fluid a tongue that floats in it."""
     inner = side.blur(space, 5)
-    thickness = depth_mm**0.8 * draws.uniform(0.15, 0.7) * (0.7 + 0.7 * side.noise(22)) * (2 * inner - 1).clamp(min=0)
+    typical_mm = depth_mm**0.8 * draws.uniform(0.15, 0.7) if draws.chance(0.75) else draws.uniform(10, 45)
+    thickness = typical_mm * (0.7 + 0.7 * side.noise(22)) * (2 * inner - 1).clamp(min=0)
     rim = torch.minimum(thickness - fluid - 1, fluid + 1 + (1 + side.noise(5)) * draws.uniform(0, 2))
     if depth_mm > 30 and draws.chance(0.6):
         radii_mm = draws.uniform(18, 50), draws.uniform(5, 20), 70
@@ -73,11 +74,11 @@ def prone(side: Hemithorax, draws: Draws) -> None:
 def loculated(side: Hemithorax, draws: Draws) -> None:
     """A lens against any part of the wall, often in a rind of thickened pleura."""
     inner = side.blur(side.cavity[side.middle], 8)
-    outer = side.outward * (side.x - side.x.mean()) + 0.7 * (side.y - side.y.mean()) > 0
-    radius_mm = draws.uniform(25, 75)
+    outer = side.outward * (side.x - side.x.mean()) + 0.5 * (side.y - side.y.mean()) > -15
+    radius_mm = draws.uniform(28, 100)
     wall = side.cavity[side.middle] & (inner < 0.6) & outer
     reach = side.ellipsoid(wall, (radius_mm, radius_mm, 1.5 * radius_mm), 0).clamp(min=0) / radius_mm
-    thickness_mm = draws.uniform(0.35, 0.85) * radius_mm
+    thickness_mm = draws.uniform(0.3, 0.75) * radius_mm
     from_wall = (side.blur(side.cavity, 14) - 0.45).clamp(min=0) * 55
     lens = thickness_mm * (2 * reach - reach**2) - from_wall - 2 + side.noise(20) * reach
     if draws.chance(0.6):

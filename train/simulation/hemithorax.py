@@ -15,7 +15,7 @@ from pleura.train.cache import Prepared
 from pleura.train.draws import Draws, blur
 
 BONE_HU = 180
-CAGE_MM, DEEPEST_RECESS_MM, MARGIN_PIXELS = 60, 39, 8
+CAGE_MM, DEEPEST_RECESS_MM, MARGIN_PIXELS = 60, 45, 8
 
 
 @dataclass

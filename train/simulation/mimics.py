@@ -67,8 +67,11 @@ def ascites(side: Hemithorax, draws: Draws) -> None:
 
 
 def stomach(side: Hemithorax, draws: Draws) -> None:
-    """A walled pool under the diaphragm: a full stomach, a gallbladder or a cyst."""
+    """A walled pool under the diaphragm: a stomach with gas over a level of fluid, a gallbladder or a cyst."""
     abdomen = _under_diaphragm(side)
-    pool = _blob(side, draws, side.blur(abdomen, 8) > 0.9, draws.uniform(14, 42))
+    pool = _blob(side, draws, side.blur(abdomen, 8) > 0.9, draws.uniform(16, 50))
     side.paint(pool + 3, abdomen, draws.uniform(35, 80), 0)
-    side.paint(pool, abdomen & (side.blur(abdomen, 3) > 0.85), fluid_hu(side, draws), 0)
+    inside = abdomen & (side.blur(abdomen, 3) > 0.85)
+    side.paint(pool, inside, fluid_hu(side, draws), 0)
+    if draws.chance(0.7) and (level := draws.point(pool[side.middle] > 8)):
+        side.paint(torch.minimum(pool, level[0] * side.pixel_mm - side.y), inside, -990, 0)
