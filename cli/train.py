@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from pleura.cli.terminal import refusing
+
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A TOML file, or a built-in recipe such as smoke or effusion.")],
@@ -23,13 +25,13 @@ def train(
         raise typer.BadParameter("give only one of --fold, --all and --cross-validate")
     from dataclasses import replace
 
-    from pleura.nets.registry import ModelError, Registry
-    from pleura.train.dataset import DataError, Dataset
+    from pleura.nets.registry import Registry
+    from pleura.train.dataset import Dataset
     from pleura.train.launch import train_all, training_device
     from pleura.train.recipe import read_recipe
     from pleura.train.run import Run
 
-    try:
+    with refusing():
         chosen = read_recipe(recipe, settings or ())
         chosen = replace(chosen, parent=parent or chosen.parent)
         dataset, registry = Dataset(data) if data else None, Registry()
@@ -42,6 +44,3 @@ def train(
                 if scores:
                     verdict = f"mean Dice {sum(scores.values()) / len(scores):.3f} on {len(scores)} held-out cases"
                 typer.echo(f"Registered {card.version}: {verdict}.")
-    except (DataError, ModelError) as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(3) from error

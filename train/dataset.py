@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,11 +76,15 @@ class Dataset:
         return cases
 
     def load(self, case: Case) -> Scan:
-        with np.load(self.folder / f"{case.id}.npz") as stored:
-            values, labels = stored["values"], stored["labels"]
-            if case.picture:
-                return Scan(values, labels, None)
-            geometry = stored["origins_mm"], stored["row_step_mm"], stored["column_step_mm"]
+        path = self.folder / f"{case.id}.npz"
+        try:
+            with np.load(path) as stored:
+                values, labels = stored["values"], stored["labels"]
+                if case.picture:
+                    return Scan(values, labels, None)
+                geometry = stored["origins_mm"], stored["row_step_mm"], stored["column_step_mm"]
+        except (OSError, BadZipFile, KeyError, ValueError, EOFError) as error:
+            raise DataError(f"{path} is missing or damaged; import the case again.") from error
         return Scan(values, labels, Grid(*geometry, values.shape[1], values.shape[2]))
 
     def add(self, case: Case, scan: Scan) -> Case:
