@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from pleura.cli.findings_table import findings_table
-from pleura.cli.options import NOTHING_ANALYSED, fail
+from pleura.cli.options import fail
+from pleura.cli.terminal import REFUSED
 
 
 def demo(
@@ -49,7 +50,7 @@ def demo(
                         print(f"{name}: {job['reason']}", file=sys.stderr)
                 studies = dict.fromkeys(job["study_uid"] for job in jobs if job["result"])
                 if not studies:
-                    raise typer.Exit(NOTHING_ANALYSED)
+                    raise typer.Exit(REFUSED)
                 print(f"The SEG, SR, summary image and JSON are in {running.results_dir}")
                 print(f"The job's timeline:  pleura jobs show {jobs[-1]['id']} --data-dir {folder}")
                 if not running.orthanc:
@@ -61,6 +62,6 @@ def demo(
                 else:
                     print("They were stored in a private Orthanc too; use --wait to browse it.")
         except Refusal as error:
-            fail(error, NOTHING_ANALYSED)
+            fail(error, REFUSED)
         except (ModelError, SettingsError, OSError) as error:
             fail(error)

@@ -6,7 +6,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from pleura.cli.options import FAULT, Config, DataDir, OrthancUrl, configured
+from pleura.cli.options import Config, DataDir, OrthancUrl, configured
+from pleura.cli.terminal import FAULT
 
 
 def doctor(config: Config = None, data_dir: DataDir = None, orthanc: OrthancUrl = None) -> None:

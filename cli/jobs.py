@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pleura.cli.job_tables import job_list, job_page, show, table
-from pleura.cli.options import NOTHING_ANALYSED, WRONG_USAGE, Config, DataDir, configured, fail
+from pleura.cli.options import WRONG_USAGE, Config, DataDir, configured, fail
+from pleura.cli.terminal import REFUSED
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -109,7 +110,7 @@ def submit(
         except (Rejected, Unavailable) as error:
             fail(f"The archive {name} can't be searched: {error}.")
     if not study_uids:
-        fail(f"No study with CT in the archive {name} matches.", NOTHING_ANALYSED)
+        fail(f"No study with CT in the archive {name} matches.", REFUSED)
     with _session(config, data_dir) as session:
         new = desk.submit(session, name, study_uids, _user())
     print(f"Studies found: {len(study_uids)}. Added to the queue: {new}. `pleura jobs fetches` follows them.")

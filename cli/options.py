@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from pleura.cli.terminal import FAULT, say
+
 if TYPE_CHECKING:
     from pleura.node.settings import Settings
 
-FAULT, WRONG_USAGE, NOTHING_ANALYSED = 1, 2, 3
+WRONG_USAGE = 2
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", envvar="PLEURA_CONFIG", help="Settings, in TOML.")]
 DataDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the database and the spool are.")]
@@ -22,7 +23,8 @@ Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By defaul
 
 
 def fail(message: object, status: int = FAULT) -> NoReturn:
-    print(message, file=sys.stderr)
+    for line in str(message).splitlines():
+        say(line, "red", stderr=True)
     raise typer.Exit(status)
 
 

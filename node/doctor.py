@@ -22,7 +22,9 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs import roster
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.tables import Job, State
+from pleura.node.jobs.worker import usable_device
 from pleura.node.settings import Settings, SettingsError
+from pleura.node.settings.schema import ServerTls
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     }
     for name, server in {"dicom": settings.dicom, "http": settings.http}.items():
         if tls := server.tls:
-            checks[f"{name}.tls"] = partial(lambda tls: server_context(tls) and "certificate and key match", tls)
+            checks[f"{name}.tls"] = partial(_tls, tls)
     for name, destination in settings.outlets.items():
         checks[f"destination {name}"] = outlet_for(destination, settings.dicom.ae_title).check
     for name, archive in settings.archives.items():
@@ -57,26 +59,23 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
 
 def _device(settings: Settings) -> str:
-    device = torch.device(settings.workers.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if device.type == "cpu":
-        return f"CPU, {torch.get_num_threads()} threads"
-    if (device.index or 0) >= torch.cuda.device_count():
-        raise SettingsError(
-            f"There is no {device}; install NVIDIA's driver and a CUDA build of torch, or change workers.device."
-        )
-    return torch.cuda.get_device_name(device)
+    device = usable_device(settings)
+    return f"CPU, {torch.get_num_threads()} threads" if device.type == "cpu" else torch.cuda.get_device_name(device)
 
 
 def _weights(settings: Settings) -> str:
     try:
-        _device(settings)
-        device = settings.workers.device
-    except SettingsError:
-        device = "cpu"
-    segmenter = Segmenter.load(device=device)
+        segmenter = Segmenter.load(device=usable_device(settings))
+    except SettingsError:  # That has its own line.
+        segmenter = Segmenter.load(device="cpu")
     if not segmenter(chest_phantom()[0]).any():
         raise ModelError("They find no lungs in the phantom; use `pleura models rollback`.")
     return f"{' and '.join(segmenter.versions.values())}: intact, and they find the phantom's lungs"
+
+
+def _tls(tls: ServerTls) -> str:
+    server_context(tls)
+    return "the certificate and its key match"
 
 
 def _disk(settings: Settings) -> str:

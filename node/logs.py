@@ -22,6 +22,6 @@ def configure_logging(level: int = logging.INFO) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("pleura").setLevel(level)
     # These quote the values that they find fault with, and URLs. What matters of it, the node reports itself.
-    for library in ("pydicom", "pynetdicom", "highdicom", "dicomweb_client", "urllib3"):
+    for library in ("pydicom", "pynetdicom", "highdicom", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module=library)

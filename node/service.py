@@ -51,7 +51,7 @@ class Node:
         roster.end(self.database, Worker.embedded.is_(True), "the node was stopped without warning")
         give_up_on_removed(self.settings, self.database)
         for part in (*self._supervisors, *self._couriers, self._scheduler, self._listener, self._web, self._fetcher):
-            part.start()  # type: ignore[attr-defined]
+            part.start()
         dicom, http = self.settings.dicom, self.settings.http
         log.info(
             "Listening as %s on %s:%d, and for HTTP on %s:%d",

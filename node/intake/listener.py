@@ -26,7 +26,7 @@ GREETING_TIMEOUT_S = 10
 MAX_PDU_BYTES = 2**20
 
 # Objects that are not CT are taken too, and refused as jobs: many senders give up a whole study at its dose report.
-ACCEPTED_SYNTAXES = {
+ACCEPTED_SYNTAXES: dict[str, list[str]] = {
     **{str(context.abstract_syntax): ALL_TRANSFER_SYNTAXES for context in AllStoragePresentationContexts},
     **{sop_class: list(TRANSFER_SYNTAXES) for sop_class in SOP_CLASSES},
     VERIFICATION: ALL_TRANSFER_SYNTAXES,

@@ -53,7 +53,8 @@ class Database:
             self._migrate()
         except DatabaseError as error:
             cause = str(error.orig).splitlines()[0]
-            raise SettingsError(f"The database {self.url.set(query={})} can't be opened: {cause}") from None
+            remedy = "check the disk and the file's owner" if self.is_sqlite else "check the server and database_url"
+            raise SettingsError(f"The database {self.url.set(query={})} can't be opened ({cause}); {remedy}.") from None
 
     def read(self) -> Session:
         return Session(self.engine)

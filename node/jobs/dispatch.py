@@ -42,7 +42,7 @@ def recover_reviews(database: Database, queue: Queue, settings: Settings) -> Non
         alive = {worker.name for worker in roster.alive(session, settings)}
         endings = roster.clear_dead(session, alive)
         wanted = set()
-        for study_id, review in session.execute(select(Study.id, Study.review).where(Study.review > "")).all():
+        for study_id, review in session.execute(select(Study.id, Study.review).where(Study.review.is_not(None))).all():
             workflow = workflows.get(review or "")
             if workflow and _is_under_way(workflow, alive):
                 wanted.add(review)

@@ -3,11 +3,11 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select, true
+from sqlalchemy import Select, select, true
 from sqlalchemy.orm import Session
 
 from pleura.node.intake.spool import Spool
@@ -53,7 +53,7 @@ class Task:
         """The result of an earlier review, if nothing that it rests on has changed."""
         if self.job.key != self.key or self.job.verdict is not State.DELIVERING:
             return None
-        return Verdict(**{name: getattr(self.job, name) for name in Verdict.__dataclass_fields__} | {"reason": ""})
+        return Verdict(**{column.name: getattr(self.job, column.name) for column in fields(Verdict)})
 
 
 class Docket:
@@ -96,7 +96,8 @@ class Docket:
                 Study.patient_birth_date.in_(["", study.patient_birth_date]) if study.patient_birth_date else true(),
                 Study.date < study.date,
             )
-            return [job.result for job in session.scalars(earlier.order_by(Study.date.desc()).limit(MOST_PRIORS))]
+            latest = session.scalars(earlier.order_by(Study.date.desc()).limit(MOST_PRIORS))
+            return [job.result for job in latest if job.result]
 
     def end(self, verdicts: Mapping[Task, Verdict]) -> None:
         with self._write() as (session, study):
@@ -132,5 +133,5 @@ class Docket:
             yield session, study
 
 
-def _standing() -> Any:
+def _standing() -> Select[Job]:
     return select(Job).join(Series).join(Study).where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))

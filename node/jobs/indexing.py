@@ -27,7 +27,7 @@ def index_arrivals(spool: Spool, database: Database) -> None:
     for start in range(0, len(arrivals), BATCH):
         batch = arrivals[start : start + BATCH]
         sendings: dict[tuple[str, str], list[Labelled]] = defaultdict(list)
-        returned = []
+        returned: list[Labelled] = []
         for image in map(label, batch):
             (returned if image.own_result else sendings[image.series["identity"], image.arrival.sender]).append(image)
         for (series, _), images in sendings.items():

@@ -86,7 +86,7 @@ class Review:
             self._compete(rivals, None)
         else:
             own = [task for task in rivals if task.series.id == standing.series_id]
-            grown = [task for task in own if standing.sources not in map(_sources, self._contenders[task])]
+            grown = [task for task in own if standing.sources not in set(map(_sources, self._contenders[task]))]
             others = [task for task in rivals if task not in own]
             if standing.whole or not others or not self._compete(grown + others, standing, must_be_whole=True):
                 self._compete([task for task in grown if task not in self._verdicts], standing)
@@ -109,7 +109,8 @@ class Review:
 
         task_of = {path: task for task in rivals for path in task.paths}
         contenders = sorted((each for task in rivals for each in self._contenders[task]), key=lambda each: each.rank)
-        winner, beaten = None, {}
+        winner: Analysis | None = None
+        beaten: dict[Task, Verdict] = {}
         for outcome in choose(contenders, self._segmenter, progress=lambda _: self._docket.check_current(self._task)):
             if isinstance(outcome, Analysis):
                 winner = winner or outcome

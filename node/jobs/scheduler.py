@@ -42,6 +42,6 @@ class Scheduler:
             self._on_published()
 
         time.sleep(BUSY_PAUSE_S)  # Each image wakes this thread; let a few gather for one transaction.
-        unsettled = (Study.changed, Study.review > "", Study.held)
+        unsettled = (Study.changed, Study.review.is_not(None), Study.held)
         is_busy = any(database.column(select(Study.id).where(condition).limit(1)) for condition in unsettled)
         return BUSY_PAUSE_S if is_busy else IDLE_PAUSE_S

@@ -17,6 +17,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
 
@@ -85,6 +86,8 @@ class Table(DeclarativeBase):
 
 class Study(Table):
     __tablename__ = "studies"
+    # Partial, or SQLite would use it to look for the studies that are not under review, which is nearly all.
+    __table_args__ = (Index(None, "review", sqlite_where=text("review IS NOT NULL")),)
 
     identity: Mapped[str] = mapped_column(unique=True)
     """A digest of UID and patient, since badly anonymised studies share UIDs."""
@@ -103,7 +106,7 @@ class Study(Table):
     """An archive has said that all its images are here, so there is nothing to wait for."""
     changed: Mapped[bool] = mapped_column(default=False, index=True)
     """Since the latest review began."""
-    review: Mapped[str | None] = mapped_column(index=True)
+    review: Mapped[str | None]
     """The one workflow that may write verdicts for this study now."""
     held: Mapped[bool] = mapped_column(default=False, index=True)
     """A review has ended, and its verdicts are not yet final."""

@@ -7,7 +7,10 @@ import threading
 import time
 from ctypes import c_double
 
+import torch
+
 from pleura.nets.labels import Structure
+from pleura.nets.model import best_device
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import ModelError, Registry
 from pleura.nets.segmenter import Segmenter
@@ -17,9 +20,18 @@ from pleura.node.jobs.database import Database
 from pleura.node.jobs.docket import Docket
 from pleura.node.jobs.review import Review
 from pleura.node.jobs.tables import Worker
-from pleura.node.settings import Settings
+from pleura.node.settings import Settings, SettingsError
 
 log = logging.getLogger(__name__)
+
+
+def usable_device(settings: Settings) -> torch.device:
+    device = best_device(settings.workers.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(
+            f"There is no {device}; install NVIDIA's driver and a CUDA build of torch, or change workers.device."
+        )
+    return device
 
 
 class Analyst:
@@ -68,7 +80,7 @@ class Analyst:
             log.error("Worker %s keeps the weights that it has. %s", self._name, error)
 
     def _load(self) -> Segmenter:
-        segmenter = Segmenter.load(device=self._settings.workers.device)
+        segmenter = Segmenter.load(device=usable_device(self._settings))
         segmenter(chest_phantom(shape=(8, 48, 48), spacing_mm=(6, 8, 8))[0])  # No job should pay for the warm-up.
         return segmenter
 

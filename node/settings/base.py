@@ -1,21 +1,31 @@
 """What all sections of the settings share."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 
 class SettingsError(Exception):
     """The node can't start as it is set up. The text is for the administrator, and holds no secret."""
 
 
+def _like(pattern: str, description: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip()):
+            raise ValueError(f"use {description}")
+        return text.strip()
+
+    return AfterValidator(check)
+
+
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+AETitle = Annotated[str, _like(r"[ -\[\]-~]{1,16}", "up to 16 ASCII characters, and no backslash")]
+Name = Annotated[str, _like(r"[a-z0-9][a-z0-9_-]*", "lower-case letters, digits, - and _")]
 """Lower case, since the names of environment variables are read without regard to case."""
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as UnreadableVariable
 
 from pleura.node.settings.base import Section, SettingsError, nearest
@@ -42,7 +42,7 @@ def _from_file(file: Path) -> dict[str, Any]:
         raise SettingsError(f"{file} is not valid TOML: {error}.") from None
 
 
-class _Variables(Settings, BaseSettings):  # type: ignore[misc]
+class _Variables(Settings, BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
     database_url_file: str | None = None
 
@@ -53,9 +53,8 @@ def _from_environment() -> dict[str, Any]:
         if name.startswith(PREFIX) and not name.startswith(OTHER_VARIABLES) and section not in _Variables.model_fields:
             known = [*_variable_names(Settings, PREFIX), *OTHER_VARIABLES[:2]]
             raise SettingsError(f"The variable {name} is no setting; the nearest is {nearest(name, known)}.")
-    source: PydanticBaseSettingsSource = EnvSettingsSource(_Variables)
     try:
-        return source()
+        return EnvSettingsSource(_Variables)()
     except UnreadableVariable as error:
         raise SettingsError(f"A {PREFIX}* variable that holds a list or a table must be JSON: {error}.") from None
 

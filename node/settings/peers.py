@@ -56,28 +56,28 @@ class DicomPeer(Section):
 
 class OrthancDestination(HttpPeer):
     kind: Literal["orthanc"] = "orthanc"
-    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+    objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
 class DicomwebDestination(HttpPeer):
     kind: Literal["dicomweb"] = "dicomweb"
-    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+    objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
 class DicomDestination(DicomPeer):
     kind: Literal["dicom"] = "dicom"
-    objects: tuple[DicomObject, ...] = Field(DICOM_OBJECTS, min_length=1)
+    objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
 class FolderDestination(Section):
     kind: Literal["folder"] = "folder"
     path: Folder
-    objects: tuple[DicomObject | Literal["json"], ...] = Field((*DICOM_OBJECTS, "json"), min_length=1)
+    objects: tuple[DicomObject | Literal["json"], ...] = Field(default=(*DICOM_OBJECTS, "json"), min_length=1)
 
 
 class Webhook(HttpPeer):
     kind: Literal["webhook"] = "webhook"
-    events: tuple[Notice, ...] = Field(NOTICES, min_length=1)
+    events: tuple[Notice, ...] = Field(default=NOTICES, min_length=1)
 
 
 class DicomwebArchive(HttpPeer):

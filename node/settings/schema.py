@@ -38,7 +38,7 @@ class Dicom(Server):
     port: Port = 11112
     ae_title: AETitle = "PLEURA"
     senders: tuple[Sender, ...] = ()
-    max_associations: int = Field(64, ge=1)
+    max_associations: int = Field(default=64, ge=1)
 
     @model_validator(mode="after")
     def _guard_the_network(self) -> Self:
@@ -54,7 +54,7 @@ class User(Section):
 class Http(Server):
     port: Port = 8080
     users: dict[Name, User] = Field(default_factory=dict)
-    max_connections: int = Field(256, ge=2)
+    max_connections: int = Field(default=256, ge=2)
 
     @model_validator(mode="after")
     def _guard_the_network(self) -> Self:
@@ -64,9 +64,9 @@ class Http(Server):
 
 
 class Storage(Section):
-    min_free_gb: float = Field(2, ge=0)
-    max_object_mb: float = Field(2048, gt=0)
-    keep_images_hours: float = Field(72, ge=0, le=876_000)
+    min_free_gb: float = Field(default=2, ge=0)
+    max_object_mb: float = Field(default=2048, gt=0)
+    keep_images_hours: float = Field(default=72, ge=0, le=876_000)
 
 
 class Analysis(Section):
@@ -75,14 +75,14 @@ class Analysis(Section):
     lull_s: Seconds = 0.5
     quiet_s: Seconds = 3
     long_wait_s: Seconds = 60
-    old_after_days: int = Field(2, ge=0, le=36_500)
+    old_after_days: int = Field(default=2, ge=0, le=36_500)
 
 
 class Workers(Section):
-    count: int = Field(1, ge=0)
-    device: str | None = Field(None, pattern=r"^(cpu|cuda(:\d+)?)$")
+    count: int = Field(default=1, ge=0)
+    device: str | None = Field(default=None, pattern=r"^(cpu|cuda(:\d+)?)$")
     job_timeout_s: Seconds = 900
-    silence_s: Seconds = Field(30, ge=3)
+    silence_s: Seconds = Field(default=30, ge=3)
 
 
 class Settings(Section):

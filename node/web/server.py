@@ -50,7 +50,11 @@ class _Impatient(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._greeting = self.loop.call_later(self.timeout_keep_alive, lambda: self.cycle or transport.close())
+        self._greeting = self.loop.call_later(self.timeout_keep_alive, self._close_if_silent)
+
+    def _close_if_silent(self) -> None:
+        if self.cycle is None:
+            self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._greeting.cancel()

@@ -50,7 +50,7 @@ def upgrade() -> None:
     op.create_index("ix_studies_changed", "studies", ["changed"])
     op.create_index("ix_studies_held", "studies", ["held"])
     op.create_index("ix_studies_patient_id", "studies", ["patient_id"])
-    op.create_index("ix_studies_review", "studies", ["review"])
+    op.create_index("ix_studies_review", "studies", ["review"], sqlite_where=sa.text("review IS NOT NULL"))
     op.create_index("ix_studies_uid", "studies", ["uid"])
     op.create_table(
         "workers",

@@ -1,0 +1,29 @@
+from typer.testing import CliRunner
+
+from pleura.cli import app
+from pleura.node.private_orthanc import free_port
+
+
+def doctor(folder, *arguments, **environment):
+    result = CliRunner().invoke(app, ["doctor", "--data-dir", str(folder), *arguments], env=environment)
+    return result.exit_code, {line[5:].split(":")[0]: line for line in result.stdout.splitlines()}
+
+
+def test_a_fresh_installation_is_in_order_and_is_left_untouched(tmp_path):
+    status, lines = doctor(tmp_path / "data", PLEURA_SPOOL__MIN_FREE_GB="0")
+    assert (status, list(lines)) == (0, ["device", "weights", "disk", "database", "destination default folder"])
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_each_fault_comes_with_its_remedy_and_without_the_password(tmp_path, models_dir):
+    models_dir.mkdir()
+    (models_dir / "lung.promoted").write_text("gone")
+    status, lines = doctor(
+        tmp_path,
+        *["--orthanc", f"http://me:sesame@127.0.0.1:{free_port()}"],
+        PLEURA_WORKERS__DEVICE="cuda:99",
+        PLEURA_SPOOL__MIN_FREE_GB="1e9",
+        PLEURA_DATABASE_URL=f"postgresql://me:sesame@127.0.0.1:{free_port()}/pleura",
+    )
+    assert (status, len(lines)) == (1, 5)
+    assert all(line.startswith("FAIL") and ";" in line and "sesame" not in line for line in lines.values())

@@ -1,0 +1,74 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from pleura.cli import app
+from tests.node.bench import Bench, chest
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Job 1 is done, and job 2 refused."""
+    bench = Bench(tmp_path)
+    bench.run(chest(PatientName="Doe^Jane", AccessionNumber="A100", SeriesDescription="[/red] chest"))
+    bench.run(chest(PatientID="P2", AccessionNumber="B200", Modality="MR")[:1])
+    return bench
+
+
+@pytest.fixture
+def jobs(bench, tmp_path):
+    return lambda *arguments: CliRunner().invoke(app, ["jobs", *arguments, "--data-dir", str(tmp_path)])
+
+
+def test_a_study_is_found_by_whatever_the_caller_knows(jobs, bench):
+    uid = bench.jobs()[0]["study_uid"]
+    searches = {"": [2, 1], "jane doe": [1], "DOE^JANE": [1], "b20": [2], "p2": [2], uid: [1], "%": []}
+    found = {text: [job["id"] for job in json.loads(jobs("list", text, "--json").stdout)] for text in searches}
+    assert found == searches
+    assert "A100" not in jobs("list", "--state", "refused").stdout
+
+
+def test_the_list_and_the_page_tell_the_outcome_and_show_headers_as_text(jobs):
+    refused, done = jobs("list").stdout.splitlines()[2:]
+    assert "It is not a CT" in refused
+    assert "[/red] chest" in done
+    assert "right none detected, left 4" in done
+    assert all(
+        text in jobs("show", "1").stdout for text in ("[/red] chest", "Pleural effusion", "seg to default folder")
+    )
+
+
+def test_retry_replaces_a_result_only_when_told_to(jobs, bench):
+    declined = jobs("retry", "1")
+    assert (declined.exit_code, "add --again" in declined.stderr) == (2, True)
+    assert "job 3" in jobs("retry", "1", "--again").stdout
+    assert jobs("retry", "2").exit_code == 0
+    assert bench.states() == ["done", "receiving", "receiving"]
+
+
+def test_the_audit_trail_has_who_sent_viewed_and_retried(jobs, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "admin")
+    for arguments in (["list"], ["show", "2"], ["retry", "2"]):
+        jobs(*arguments)
+    assert [(event["who"], event["what"], event["job"]) for event in json.loads(jobs("audit", "--json").stdout)] == [
+        ("admin", "retried", 2),
+        ("admin", "viewed", 2),
+        ("admin", "listed", None),
+        ("SCANNER@10.0.0.1", "sent", 2),
+        ("SCANNER@10.0.0.1", "sent", 1),
+    ]
+
+
+def test_an_unknown_job_or_folder_gets_one_sentence_and_nothing_is_created(jobs, tmp_path):
+    assert jobs("show", "9").stderr == "There is no job 9; `pleura jobs list` shows them.\n"
+    elsewhere = CliRunner().invoke(app, ["jobs", "list", "--data-dir", str(tmp_path / "typo")])
+    assert (elsewhere.exit_code, (tmp_path / "typo").exists()) == (1, False)
+    assert elsewhere.stderr.startswith("No node has run in")
+
+
+def test_listing_imports_no_torch(bench, tmp_path):
+    script = "import sys; from pleura.cli import app; app(standalone_mode=False); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, "jobs", "list", "--data-dir", tmp_path], check=True)

@@ -1,0 +1,116 @@
+"""Workers that die, hang, change their weights and are told to stop.
+
+To hold a worker in the middle of a job, a test puts a named pipe in the place of one image: opening that blocks.
+"""
+
+import os
+import signal
+from dataclasses import replace
+
+import pytest
+
+from pleura.nets.labels import Structure
+from pleura.nets.registry import Registry
+from tests.e2e.processes import Process, Serve, phantom_files
+from tests.node.bench import Bench, same_study
+from tests.programs import postgresql, wait_for
+
+
+class Snare:
+    """Call it before any worker runs, on a series that is the only one in the spool."""
+
+    def __init__(self, settings):
+        self.path = next(settings.spool_dir.glob("series/*/images/*.dcm"))
+        self._aside = self.path.rename(self.path.with_suffix(".aside"))
+        os.mkfifo(self.path)
+
+    def remove(self):
+        self._aside.replace(self.path)
+
+
+def in_state(node, state):
+    return wait_for(lambda: [job for job in node.jobs() if job["state"] == state])
+
+
+def lost_workers(node, job):
+    return [event["detail"] for event in node.timeline(job) if event["what"] == "worker lost"]
+
+
+def test_a_series_that_costs_three_workers_is_set_aside_and_the_study_goes_on(tmp_path):
+    node, study = Serve(tmp_path, workers={"job_timeout_s": 3600, "silence_s": 15}), same_study()
+    bench = Bench(node.settings.data_dir)
+    bench.send(path.read_bytes() for path in phantom_files(tmp_path / "poison", **study))
+    snare = Snare(node.settings)
+    bench.send(path.read_bytes() for path in phantom_files(tmp_path / "other", **study))
+    with node:
+        for losses, blow in enumerate([signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL], 1):
+            (poison,) = in_state(node, "analysing")
+            os.kill(node.workers()[0].pid, blow)
+            wait_for(lambda: len(lost_workers(node, poison)) == losses)  # noqa: B023
+        poison, other = node.finished()
+        assert (poison["state"], other["state"]) == ("failed", "done")
+        assert "worker was lost 3 times (the last time it was killed" in poison["reason"]
+
+        snare.remove()
+        assert node.command("jobs", "retry", poison["id"]).returncode == 0
+        assert node.finished()[0]["state"] == "passed_over"
+
+
+def test_a_job_that_outlasts_its_time_costs_its_worker(tmp_path):
+    node = Serve(tmp_path, workers={"job_timeout_s": 1})
+    Bench(node.settings.data_dir).send([phantom_files(tmp_path / "ct")[0].read_bytes()])
+    Snare(node.settings)
+    with node:
+        assert wait_for(lambda: lost_workers(node, node.jobs()[0]))[0] == "it hung"
+
+
+def test_two_workers_share_postgresql_and_one_takes_over_from_the_other(tmp_path):
+    with (
+        postgresql() as url,
+        Serve(tmp_path, "--workers", 0, database_url=url, workers={"silence_s": 10}) as node,
+    ):
+        assert node.health() == 503
+        node.send(phantom_files(tmp_path / "first"))
+        wait_for(lambda: [job for job in node.jobs() if (job["state"], job["images"]) == ("queued", 48)])
+        snare = Snare(node.settings)
+        with Process(tmp_path / "doomed.log", "worker", "--config", node.config) as doomed:
+            in_state(node, "analysing")
+            with Process(tmp_path / "survivor.log", "worker", "--config", node.config):
+                node.send(phantom_files(tmp_path / "second"))
+                in_state(node, "done")
+                assert (len(node.workers()), node.jobs()[0]["state"]) == (2, "analysing")
+                snare.remove()
+                doomed.kill()
+                first, second = node.finished()
+        assert (first["state"], second["state"], lost_workers(node, first)) == ("done", "done", ["it fell silent"])
+        assert len(list(node.settings.data_dir.glob("results/*/*/seg.dcm"))) == 2
+        assert node.command("jobs", "list", "phantom").stdout.count(" done ") == 2
+
+
+def test_a_promotion_is_taken_up_and_sigterm_finishes_the_job_in_hand(tmp_path, models_dir):
+    registry = Registry()
+    shipped = registry.current(Structure.LUNG)
+    registry.add(replace(shipped, version="local"), registry.weights(shipped.version))
+    with Serve(tmp_path, analysis={"lull_s": 2}) as node:
+        wait_for(lambda: node.health() == 200)
+        registry.promote("local")
+        node.send(phantom_files(tmp_path / "first"))
+        assert node.finished()[-1]["result"]["models"]["lung"] == "local"
+
+        registry.rollback(Structure.LUNG)
+        (worker,) = node.workers()
+        node.send(phantom_files(tmp_path / "second"))
+        wait_for(
+            lambda: [
+                job for job in node.jobs()[1:] if job["images"] == 48 and job["state"] not in ("receiving", "queued")
+            ]
+        )
+        node.process.terminate()
+        assert node.process.wait(timeout=300) == 0
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker.pid, 0)
+    assert "analysed" in [event["what"] for event in node.timeline(node.jobs()[-1])]
+
+    with Serve(tmp_path, "--workers", 0) as restarted:
+        job = restarted.finished()[-1]
+    assert (job["state"], job["result"]["models"]["lung"]) == ("done", shipped.version)

@@ -1,0 +1,152 @@
+"""The node's parts on a real spool and database, turned by hand: no threads, no waiting, and no networks."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from io import BytesIO
+
+import numpy as np
+from pydicom.uid import generate_uid
+
+from pleura.nets.phantom import chest_phantom
+from pleura.node.intake.listener import Listener
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import desk, reports
+from pleura.node.jobs.courier import Courier
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.dispatch import queue_reviews
+from pleura.node.jobs.docket import Docket
+from pleura.node.jobs.indexing import index_arrivals
+from pleura.node.jobs.publishing import publish_verdicts
+from pleura.node.jobs.review import Review
+from pleura.node.jobs.tables import now
+from pleura.node.private_orthanc import free_port
+from pleura.node.settings import Settings
+from pleura.node.synthetic import ct_images
+
+SLICES = 30
+HALF = SLICES // 2
+
+
+@cache
+def small_phantom(left_fluid_mm=40.0):
+    return chest_phantom(shape=(SLICES, 48, 64), spacing_mm=(9.6, 5.5, 5.5), left_fluid_mm=left_fluid_mm)
+
+
+def chest(left_fluid_mm=40.0, **attributes):
+    """The images of a new series."""
+    return list(ct_images(small_phantom(left_fluid_mm)[0], **attributes))
+
+
+def same_study():
+    return {"StudyInstanceUID": generate_uid(), "FrameOfReferenceUID": generate_uid()}
+
+
+def encoded(image):
+    if isinstance(image, bytes):
+        return image
+    image.save_as(file := BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def make_settings(folder, **given):
+    usual = {"data_dir": folder, "spool": {"min_free_gb": 0}, "dicom": {"port": free_port()}}
+    return Settings.model_validate(
+        usual | given | {name: usual[name] | given.get(name, {}) for name in ("spool", "dicom")}
+    )
+
+
+@contextmanager
+def listening(settings, spool):
+    listener = Listener(settings.dicom, spool)
+    listener.start()
+    try:
+        yield
+    finally:
+        listener.stop(deadline=0)
+
+
+class PhantomLabels:
+    """In the segmenter's place: it knows the phantoms' slices, and gives their true labels."""
+
+    def __init__(self):
+        self.versions = {"lung": "lung-1", "effusion": "effusion-1"}
+        self.calls = 0
+        self.meanwhile = lambda: None
+        phantoms = map(small_phantom, (40.0, 130.0))
+        self._known = {
+            hu.tobytes(): labels for volume, all in phantoms for hu, labels in zip(volume.hu, all, strict=True)
+        }
+
+    def __call__(self, volume, progress):
+        self.calls += 1
+        self.meanwhile()
+        progress(0.5)
+        return np.stack([self._known.get(hu.tobytes(), np.zeros(hu.shape, np.uint8)) for hu in volume.hu])
+
+
+class Bench:
+    def __init__(self, folder, **settings):
+        self.settings = make_settings(folder, **settings)
+        self.spool = Spool.prepare(self.settings)
+        self.database = Database(self.settings, create=True)
+        self.segmenter = PhantomLabels()
+        self.queued = []
+
+    def send(self, images, sender="SCANNER@10.0.0.1"):
+        for image in images:
+            with self.spool.draft() as draft:
+                draft.write(encoded(image))
+                self.spool.accept(draft, sender)
+        index_arrivals(self.spool, self.database)
+
+    def put(self, review, study_id, priority):
+        """In the queue's place."""
+        self.queued.append((study_id, review, priority))
+
+    def dispatch(self, queue=None, after_s=1):
+        queue_reviews(self.database, queue or self, self.settings, now() + timedelta(seconds=after_s))
+
+    def review(self, study_id, review):
+        docket = Docket(self.database, self.spool, study_id, review)
+        Review(docket, self.segmenter, self.settings.analysis, lambda: None).run()
+
+    def analyse(self):
+        self.dispatch()
+        while self.queued:
+            self.review(*self.queued.pop(0)[:2])
+
+    def publish(self, quiet_s, up_s=10_000):
+        """As if `quiet_s` had passed since the latest image, and `up_s` since the node started."""
+        with self.database.read() as session:
+            latest = max(job.series.study.received_at for job in desk.find_jobs(session))
+        moment = latest + timedelta(seconds=quiet_s)
+        publish_verdicts(self.database, self.settings, moment, moment - timedelta(seconds=up_s))
+
+    def deliver(self):
+        for name in self.settings.outlets:
+            courier = Courier(name, self.settings, self.database, self.spool)
+            while courier.step() == 0:
+                pass
+
+    def run(self, images=(), quiet_s=4):
+        """From arrival to delivery. Returns all jobs, oldest first."""
+        self.send(images)
+        self.analyse()
+        self.publish(quiet_s)
+        self.deliver()
+        return self.jobs()
+
+    def jobs(self):
+        with self.database.read() as session:
+            return [reports.job_details(session, job) for job in reversed(desk.find_jobs(session))]
+
+    def states(self):
+        return [job["state"] for job in self.jobs()]
+
+    def ask(self, request, job_id):
+        with self.database.write() as session:
+            request(session, desk.get_job(session, job_id), "tester")
+
+    def delivered(self, name="seg.dcm"):
+        return sorted((self.settings.data_dir / "results").glob(f"*/*/{name}"))

@@ -1,0 +1,91 @@
+import pydicom
+import pytest
+from pydantic import TypeAdapter
+from pynetdicom import AE, evt
+
+from pleura.node.connections import Rejected, Unavailable
+from pleura.node.delivery import Parcel, outlet_for
+from pleura.node.settings.peers import Destination
+from tests.node.bench import Bench, chest
+from tests.programs import Orthanc
+
+SIGN_IN = {"username": "pleura", "password": "sesame"}
+
+
+def outlet(**settings):
+    return outlet_for(TypeAdapter(Destination).validate_python(settings), "PLEURA")
+
+
+@pytest.fixture(scope="module")
+def parcels(tmp_path_factory):
+    bench = Bench(tmp_path_factory.mktemp("node"))
+    bench.run(chest())
+    return [Parcel("1.2", "1", path) for path in bench.delivered("*.dcm")]
+
+
+@pytest.fixture(scope="module")
+def orthanc(tmp_path_factory):
+    with Orthanc(tmp_path_factory.mktemp("orthanc"), dicom=True) as orthanc:
+        yield orthanc
+
+
+@pytest.mark.parametrize("kind", ["orthanc", "dicomweb", "dicom"])
+def test_each_protocol_stores_the_objects_once_however_often_they_are_sent(orthanc, parcels, kind):
+    address = {
+        "orthanc": {"url": orthanc.url},
+        "dicomweb": {"url": f"{orthanc.url}/dicom-web/"},
+        "dicom": {"host": "127.0.0.1", "port": orthanc.dicom_port, "ae_title": "ORTHANC"},
+    }
+    destination = outlet(kind=kind, **address[kind])
+    destination.check()
+    assert orthanc.datasets() == []
+    for parcel in parcels * 2:
+        destination.send(parcel)
+    assert sorted(found.Modality for found in orthanc.datasets()) == ["OT", "SEG", "SR"]
+    orthanc.request("DELETE", f"/studies/{orthanc.find('Study')[0]['ID']}")
+
+
+def test_a_wrong_password_can_be_mended_and_is_not_quoted(tmp_path, parcels):
+    with Orthanc(tmp_path, plugins=(), AuthenticationEnabled=True, RegisteredUsers={"pleura": "sesame"}) as orthanc:
+        outlet(kind="orthanc", url=orthanc.url, **SIGN_IN).send(parcels[0])
+        with pytest.raises(Unavailable, match="401; check the username") as failure:
+            outlet(kind="orthanc", url=orthanc.url.replace("//", "//pleura:barley@")).send(parcels[0])
+    assert "barley" not in str(failure.value)
+
+
+def test_a_wrong_url_is_no_delivery(orthanc, parcels):
+    with pytest.raises(Unavailable, match="check the URL"):
+        outlet(kind="orthanc", url=f"{orthanc.url}/wrong").send(parcels[0])
+
+
+def test_a_proxy_in_the_environment_is_not_used(orthanc, monkeypatch):
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{orthanc.dicom_port}")
+    outlet(kind="orthanc", url=orthanc.url).check()
+
+
+@pytest.fixture
+def pacs():
+    """Takes only the summary image, and answers with the status that the test sets."""
+    entity, status = AE(), [0]
+    entity.add_supported_context(pydicom.uid.SecondaryCaptureImageStorage, pydicom.uid.ImplicitVRLittleEndian)
+    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=[(evt.EVT_C_STORE, lambda _: status[0])])
+    yield outlet(kind="dicom", host="127.0.0.1", port=server.server_address[1], ae_title="PACS"), status
+    server.shutdown()
+
+
+def test_only_success_or_a_warning_is_a_delivery(pacs, parcels):
+    (destination, status), (seg, _, summary) = pacs, parcels
+    status[0] = 0xB000
+    destination.send(summary)
+    with pytest.raises(Rejected, match="SOP class"):
+        destination.send(seg)
+    for status[0], failure in {0xA700: Unavailable, 0xA900: Rejected, 0xC001: Rejected}.items():
+        with pytest.raises(failure, match=f"{status[0]:04X}"):
+            destination.send(summary)
+
+
+def test_a_uid_cant_lead_out_of_the_folder(tmp_path, parcels):
+    outlet(kind="folder", path=tmp_path / "out").send(Parcel("../..", "1", parcels[0].path))
+    assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.dcm")] == ["out"]

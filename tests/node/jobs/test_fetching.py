@@ -1,0 +1,81 @@
+"""`pleura jobs submit`, against a real Orthanc by both protocols."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from pleura.cli import app
+from pleura.node.jobs import fetching
+from pleura.node.jobs.queue import FETCHED, LIVE
+from pleura.node.private_orthanc import free_port
+from tests.node.bench import HALF, Bench, chest, encoded, listening, same_study
+from tests.programs import Orthanc
+
+NODE_PORT = free_port()
+MARCH = same_study() | {"AccessionNumber": "MARCH", "StudyDate": "20200301"}
+
+
+@pytest.fixture(scope="module")
+def archives(tmp_path_factory):
+    known = {"pleura": ["PLEURA", "127.0.0.1", NODE_PORT]}
+    with Orthanc(tmp_path_factory.mktemp("orthanc"), dicom=True, DicomModalities=known) as orthanc:
+        others = chest(Modality="MR", **MARCH)[:1] + chest(StudyDate="20200401")[:1]
+        for image in chest(**MARCH)[:HALF] + others + chest(Modality="MR", StudyDate="20200302")[:1]:
+            orthanc.request("POST", "/instances", data=encoded(image))
+        yield {
+            "web": {"kind": "dicomweb", "url": f"{orthanc.url}/dicom-web"},
+            "move": {"kind": "dicom", "host": "127.0.0.1", "port": orthanc.dicom_port, "ae_title": "ORTHANC"},
+        }
+
+
+@pytest.fixture
+def bench(tmp_path, archives):
+    return Bench(tmp_path, archives=archives, dicom={"port": NODE_PORT})
+
+
+@pytest.fixture
+def jobs(tmp_path, archives, monkeypatch):
+    monkeypatch.setattr(fetching, "ROOM_FOR_LIVE_WORK_BYTES", 0)
+    environment = {"PLEURA_ARCHIVES": json.dumps(archives), "PLEURA_DATA_DIR": str(tmp_path)}
+    return lambda *arguments: CliRunner().invoke(app, ["jobs", *arguments], env=environment)
+
+
+@pytest.mark.parametrize("archive", ["web", "move"])
+def test_a_fetched_study_queues_behind_live_work_and_waits_for_nothing(bench, jobs, archive):
+    assert jobs("submit", "--archive", archive, "--accession", "MARCH").exit_code == 0
+    with listening(bench.settings, bench.spool):
+        fetching.Fetcher(bench.settings, bench.database, bench.spool).step()
+    bench.send(chest())
+    fetching.close(bench.database, fetching.retrieved(bench.database))
+    bench.dispatch()
+    assert [priority for *_, priority in bench.queued] == [FETCHED, LIVE]
+    assert [(job["state"], job["images"]) for job in bench.run(quiet_s=0)] == [("done", HALF), ("waiting", 2 * HALF)]
+    assert json.loads(jobs("fetches", "--json").stdout)[0]["state"] == "done"
+
+
+@pytest.mark.parametrize("archive", ["web", "move"])
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        (["--study", MARCH["StudyInstanceUID"]], 1),
+        (["--since", "2020-03-01", "--until", "2020-03-31"], 1),
+        (["--since", "2020-01-01"], 2),
+    ],
+)
+def test_only_matching_studies_with_ct_are_submitted_and_only_once(bench, jobs, archive, query, count):
+    assert f"found: {count}. Added to the queue: {count}." in jobs("submit", "--archive", archive, *query).stdout
+    assert "Added to the queue: 0." in jobs("submit", "--archive", archive, *query).stdout
+
+
+def test_a_move_that_fails_is_shown_and_stays_due(bench, jobs):
+    jobs("submit", "--archive", "move", "--accession", "MARCH")
+    fetching.Fetcher(bench.settings, bench.database, bench.spool).step()
+    (fetch,) = json.loads(jobs("fetches", "--json").stdout)
+    assert (fetch["state"], "must know the address of PLEURA" in fetch["error"]) == ("pending", True)
+
+
+@pytest.mark.parametrize(("query", "status"), [([], 2), (["--accession", "*"], 2), (["--accession", "NONE"], 3)])
+def test_a_query_for_everything_or_for_nothing_submits_nothing(bench, jobs, query, status):
+    assert jobs("submit", "--archive", "web", *query).exit_code == status
+    assert jobs("fetches", "--json").stdout.strip() == "[]"

@@ -1,0 +1,96 @@
+"""Mutual TLS on both protocols, with pleura at both ends and with DCMTK as the sender."""
+
+import socket
+import subprocess
+
+import pytest
+
+from pleura.node.connections import Unavailable
+from pleura.node.delivery import Parcel, outlet_for
+from pleura.node.intake.spool import Spool
+from pleura.node.private_orthanc import free_port
+from pleura.node.settings.peers import DicomDestination, DicomwebDestination
+from pleura.node.synthetic import save_images
+from pleura.node.web.app import make_app
+from pleura.node.web.server import WebServer
+from tests.node.bench import chest, listening, make_settings
+from tests.programs import program, storescu
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+
+    def make(name, *options):
+        request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -out {name}.pem -keyout {name}.key"
+        subprocess.run([program("openssl"), *request.split(), *options], cwd=folder, check=True, capture_output=True)
+
+    make("authority", "-addext", "keyUsage=keyCertSign")
+    make("stranger")
+    for name in ("node", "client"):
+        make(name, "-CA", "authority.pem", "-CAkey", "authority.key", "-addext", "subjectAltName=IP:127.0.0.1")
+    return folder
+
+
+def identity(keys, name):
+    return {"certificate": keys / f"{name}.pem", "key": keys / f"{name}.key"}
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory, keys):
+    tls = identity(keys, "node") | {"client_ca": keys / "authority.pem"}
+    settings = make_settings(
+        tmp_path_factory.mktemp("node"), dicom={"tls": tls}, http={"port": free_port(), "tls": tls}
+    )
+    spool = Spool.prepare(settings)
+    web = WebServer(settings.http, make_app(settings.http, spool, list))
+    web.start()
+    with listening(settings, spool):
+        yield settings, spool
+    web.stop(deadline=0)
+
+
+@pytest.fixture(params=["dicom", "dicomweb"])
+def send(request, node, tmp_path):
+    settings, _ = node
+    parcel = Parcel("1.2", "1", save_images(chest()[:1], tmp_path)[0])
+
+    def send(tls, host="127.0.0.1"):
+        if request.param == "dicom":
+            peer = DicomDestination(host=host, port=settings.dicom.port, ae_title="PLEURA", tls=tls)
+        else:
+            peer = DicomwebDestination(url=f"https://{host}:{settings.http.port}/dicom-web", tls=tls)
+        outlet_for(peer, "CLIENT").send(parcel)
+
+    return send
+
+
+def test_ends_that_trust_each_other_get_through(node, keys, send):
+    before = len(node[1].arrivals())
+    send({"ca": keys / "authority.pem", **identity(keys, "client")})
+    assert len(node[1].arrivals()) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("authority", "client", "host"),
+    [
+        ("stranger", "client", "127.0.0.1"),
+        ("authority", "stranger", "127.0.0.1"),
+        ("authority", None, "127.0.0.1"),
+        ("authority", "client", "localhost"),
+    ],
+    ids=["unknown server", "unknown client", "no client certificate", "another host's certificate"],
+)
+def test_nothing_is_sent_or_taken_without_trust(node, keys, send, authority, client, host):
+    before = node[1].arrivals()
+    with pytest.raises(Unavailable):
+        send({"ca": keys / f"{authority}.pem", **(identity(keys, client) if client else {})}, host)
+    assert node[1].arrivals() == before
+
+
+def test_dcmtk_gets_in_with_tls_past_a_silent_client_and_not_without(node, keys, tmp_path):
+    port, paths = node[0].dicom.port, save_images(chest()[:1], tmp_path)
+    tls = ["+tls", keys / "client.key", keys / "client.pem", "+cf", keys / "authority.pem"]
+    with socket.create_connection(("127.0.0.1", port)):
+        assert storescu(port, paths, *tls).returncode == 0
+    assert storescu(port, paths).returncode != 0

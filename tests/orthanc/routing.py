@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from tests.programs import Orthanc, wait_for
+
+ROUTER = Path(__file__).parents[2] / "orthanc/pleura_router.py"
+
+
+def routing(folder, port, **rules):
+    """An Orthanc whose plugin forwards to `port`."""
+    section = {"Node": {"Port": port}, **rules}
+    return Orthanc(folder, plugins=["libOrthancPython.so"], PythonScript=str(ROUTER), Pleura=section)
+
+
+def logged(orthanc, text):
+    return wait_for(lambda: text in (orthanc.folder / "orthanc.log").read_text())
