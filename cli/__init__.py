@@ -3,6 +3,7 @@
 import typer
 
 from pleura.cli import jobs
+from pleura.cli.data import data
 from pleura.cli.demo import demo
 from pleura.cli.doctor import doctor
 from pleura.cli.evaluate import evaluate
@@ -25,5 +26,6 @@ app.command()(worker)
 app.command()(doctor)
 app.command()(train)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(data, name="data")
 app.command()(evaluate)
 app.add_typer(models, name="models")

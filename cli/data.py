@@ -1,0 +1,173 @@
+"""`pleura data`: data sets for training and evaluation."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pleura.cli.evaluate import DataSet
+from pleura.cli.terminal import refusing, say, show
+from pleura.train.table import Number, Table
+
+if TYPE_CHECKING:
+    from pleura.train.importing import Imported, Legend, Refused
+    from pleura.train.importing.drawing import Found
+
+data = typer.Typer(help="Import labelled scans, and list them.", no_args_is_help=True)
+MANIFEST = "cases.csv"
+PASSWORD_VARIABLE = "ORTHANC_PASSWORD"
+
+
+class By(StrEnum):
+    EXPERT = "expert"
+    MODEL = "model"
+    MISSING = "missing"
+
+
+@data.command("import")
+def import_data(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A folder of DICOM, NIfTI, NRRD or pictures with their labels, or Orthanc's URL."
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="DATASET", file_okay=False, help="The data set to make or add to.")
+    ],
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="NAME=MEANING", help="Such as 2=left-lung, 'PE*=effusion' or 5=background."),
+    ] = None,
+    lung_labels: Annotated[By | None, typer.Option(help="Who drew the lungs. By default an expert.")] = None,
+    effusion_labels: Annotated[
+        By | None, typer.Option(help="Who drew the fluid, in every case: where none is drawn, there is none.")
+    ] = None,
+    collection: Annotated[str, typer.Option(help="The data's name, for the cards of weights.")] = "",
+    licence: Annotated[str, typer.Option(help="The data's terms, for the same.")] = "",
+    manifest: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help=f"These facts by case. By default SOURCE/{MANIFEST}."),
+    ] = None,
+    studies: Annotated[
+        list[str] | None, typer.Option("--study", metavar="UID", help="From Orthanc, only this.")
+    ] = None,
+    username: Annotated[
+        str | None, typer.Option(help=f"For Orthanc, with the password in {PASSWORD_VARIABLE}.")
+    ] = None,
+    ca: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="The authority that signed Orthanc's certificate.")
+    ] = None,
+) -> None:
+    """Add labelled scans to a data set. A case that can't be used is named with its cause, and the rest go on."""
+    from pleura.nets.labels import Structure
+    from pleura.node.refusal import Refusal
+    from pleura.train.dataset import DataError, Dataset
+    from pleura.train.importing import Facts, Legend, Manifest, find_in_folder, import_cases
+    from pleura.train.importing.manifest import LABELLERS
+
+    try:
+        legend = Legend.parse(labels or ())
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--label") from error
+    remote, folder = source.lower().startswith(("http://", "https://")), Path(source)
+    if not remote and not folder.is_dir():
+        raise typer.BadParameter("It is neither a folder nor an http:// or https:// address.", param_hint="SOURCE")
+    if not remote and (studies or username or ca):
+        raise typer.BadParameter("--study, --username and --ca are for Orthanc, and SOURCE is a folder.")
+    stated = {each: LABELLERS[by] for each, by in zip(Structure, (lung_labels, effusion_labels), strict=True) if by}
+    facts = Facts("", collection, licence, stated, frozenset(stated) - {Structure.LUNG})
+    warnings.filterwarnings("ignore", module="pydicom")  # Its warnings quote values, names among them.
+
+    with refusing():
+        beside = folder / MANIFEST if not remote and (folder / MANIFEST).is_file() else None
+        table = Manifest(path) if (path := manifest or beside) else None
+        if table and table.has_own_numbering:
+            legend = legend.with_own_numbering()
+        found = _orthanc(source, legend, studies or [], username, ca) if remote else find_in_folder(folder, legend)
+        try:
+            imported, refused = _tell(import_cases(found, Dataset(out), facts, table))
+        except Refusal as refusal:
+            raise DataError(str(refusal)) from refusal
+        if not imported and not refused:
+            wanted = "SEG or RTSTRUCT other than pleura's own" if remote else "image with a mask, SEG or RTSTRUCT"
+            raise DataError(f"Nothing was imported: there is no {wanted} there.")
+        if not imported:
+            raise DataError("Nothing was imported.")
+        say(f"Imported {imported} and refused {refused}. To see the data set: pleura data list {out}")
+
+
+def _orthanc(
+    url: str, legend: Legend, studies: list[str], username: str | None, ca: Path | None
+) -> Iterator[Found | Refused]:
+    from pydantic import ValidationError
+
+    from pleura.node.settings.peers import HttpPeer
+    from pleura.train.importing.orthanc import find_in_orthanc
+
+    login = {"username": username, "password": os.environ.get(PASSWORD_VARIABLE)} if username else {}
+    try:
+        peer = HttpPeer.model_validate({"url": url, "tls": ca and {"ca": ca}, **login})
+    except ValidationError as error:
+        raise typer.BadParameter(error.errors()[0]["msg"], param_hint="SOURCE") from None
+    return find_in_orthanc(peer, legend, studies)
+
+
+def _tell(outcomes: Iterable[Imported | Refused]) -> tuple[int, int]:
+    """Returns how many were imported, and how many refused."""
+    from pleura.nets.labels import Structure
+    from pleura.train.importing import Refused
+
+    imported = refused = 0
+    for outcome in outcomes:
+        if isinstance(outcome, Refused):
+            say(f"Refused {outcome.origin}: {outcome.reason}", "yellow", stderr=True)
+            refused += 1
+            continue
+        labelled = outcome.case.labelled
+        states = (f"{each} by {labelled[each]}" if each in labelled else f"{each} unlabelled" for each in Structure)
+        say(f"{outcome.case.id}: {', '.join(states)}; {'replaced ' * outcome.replaced}from {outcome.origin}")
+        for note in outcome.notes:
+            say(f"  {note}", "dim")
+        imported += 1
+    return imported, refused
+
+
+@data.command("list")
+def list_cases(
+    folder: DataSet, as_csv: Annotated[bool, typer.Option("--csv", help="Print the table as CSV.")] = False
+) -> None:
+    """The cases of a data set: who labelled what, and how much fluid each side has."""
+    from pleura.nets.labels import Structure
+    from pleura.train.dataset import Dataset, fingerprint
+
+    with refusing():
+        dataset = Dataset(folder)
+        cases = dataset.cases()
+        rows = []
+        for case in cases:
+            scan = dataset.load(case) if Structure.EFFUSION in case.labelled else None
+            fluid = [
+                Number(scan.grid.volume_ml(scan.labels == label.value), ".0f") if scan and scan.grid else ""
+                for label in Structure.EFFUSION.labels
+            ]
+            labellers = [case.labelled.get(structure, "missing") for structure in Structure]
+            row: list[str | Number] = [case.id, case.patient, *labellers, *fluid, case.collection, case.licence]
+            rows.append(row)
+        patients = len({case.patient for case in cases})
+        table = Table(
+            str(folder),
+            ("Case", "Patient", "Lung", "Effusion", "Right (mL)", "Left (mL)", "Collection", "Licence"),
+            rows,
+            f"Cases: {len(cases)}. Patients: {patients}. Fingerprint: {fingerprint(cases)[:16]}.",
+        )
+        if as_csv:
+            typer.echo(table.to_csv(), nl=False)
+        else:
+            show(table)

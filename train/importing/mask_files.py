@@ -1,0 +1,127 @@
+"""Reading an image and its masks: NIfTI and NRRD volumes, or 2D pictures."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import nrrd
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from pleura.nets.labels import LabelMap, Structure
+from pleura.nets.volume import Grid
+from pleura.node.refusal import Refusal
+from pleura.node.series import read_grid_file, read_volume
+from pleura.train.importing.drawing import Drawing, Labelled, misfit
+from pleura.train.importing.names import Legend, Meaning
+from pleura.train.importing.placement import place
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
+ANY_MASK = "mask"
+"""In a rule, it stands for every mask of one structure, whatever its value and however soft its edge."""
+MOST_VALUES = 255
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    path: Path
+    structure_name: str | None = None
+    """None for a label map."""
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def read_pair(root: Path, image: Path, masks: Sequence[MaskFile], legend: Legend, complete: set[Structure]) -> Labelled:
+    grid: Grid | None = None
+    if is_picture(image):
+        values = _eight_bit(_read_picture(root / image, indices=False))
+    else:
+        volume = read_volume(root / image)
+        values, grid = volume.hu, volume.grid
+    drawing = Drawing(complete=complete)
+    for mask in masks:
+        if mask.structure_name and not legend.of_name(mask.structure_name):
+            drawing.others.append(mask.structure_name)
+            continue
+        if is_picture(mask.path) != is_picture(image):
+            raise misfit(str(mask.path), "one is a picture and the other a volume")
+        with _naming(mask.path):
+            stored, own = read_grid_file(root / mask.path) if grid else (_read_picture(root / mask.path), None)
+            codes, meanings = _decode(stored, mask, legend.with_names(_segment_names(root / mask.path)), drawing)
+        if grid and own:
+            codes = place(codes, own, grid, str(mask.path))
+        elif codes.shape != values.shape:
+            raise misfit(
+                str(mask.path), "it has {2} × {1} pixels, and the image {5} × {4}".format(*codes.shape, *values.shape)
+            )
+        for code, meaning in enumerate(meanings, 1):
+            drawing.add(meaning, codes == code)
+    return Labelled(values, grid, drawing)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(f"{path}: {refusal}") from refusal
+
+
+def _decode(stored: NDArray, mask: MaskFile, legend: Legend, drawing: Drawing) -> tuple[LabelMap, list[Meaning]]:
+    """The mask as codes that count from 1 through the meanings."""
+    if name := mask.structure_name or (ANY_MASK if ANY_MASK in legend.rules else None):
+        top = np.nanmax(stored)
+        if 1 < top < 128 and ((stored > 0) & (stored < top)).any():
+            raise Refusal("It has several labels, and not one structure; give --label VALUE=MEANING for each.")
+        meaning = legend.of_name(name)
+        return (stored > top / 2).astype(np.uint8, order="C"), [meaning] if meaning else []
+    present = sorted({value for plane in stored for value in np.unique(plane[plane != 0]).tolist()})
+    if len(present) > MOST_VALUES or not np.allclose(present, np.rint(present), rtol=0, atol=0.01):
+        raise Refusal(f"Its values are not labels; if it is one soft mask, give --label {ANY_MASK}=lung or the like.")
+    codes = np.zeros(stored.shape, np.uint8)
+    meanings: list[Meaning] = []
+    for value in filter(round, present):
+        name, meaning = legend.of_value(round(value))
+        if meaning:
+            meanings.append(meaning)
+            codes[stored == value] = len(meanings)
+        else:
+            drawing.others.append(name)
+    return codes, meanings
+
+
+def _segment_names(path: Path) -> dict[int, str]:
+    """3D Slicer keeps them in the header of a .seg.nrrd."""
+    header = nrrd.read_header(str(path)) if path.suffix.lower() in (".nrrd", ".nhdr") else {}
+    segments = (match[1] for key in header if (match := re.fullmatch(r"(Segment\d+)_LabelValue", key)))
+    values = {segment: header[f"{segment}_LabelValue"] for segment in segments}
+    return {
+        int(value): str(header.get(f"{segment}_Name", segment))
+        for segment, value in values.items()
+        if value.isdecimal()
+    }
+
+
+def _read_picture(path: Path, *, indices: bool = True) -> NDArray:
+    """(1, rows, columns) in grey. With `indices`, a palette's numbers stand in place of its colours."""
+    try:
+        with Image.open(path) as opened:
+            if getattr(opened, "n_frames", 1) > 1:
+                raise Refusal("It holds several pictures; save each as a file, or the volume as NIfTI.")
+            picture = ImageOps.exif_transpose(opened)
+            kept = picture.mode.startswith(("I", "F")) or (indices and picture.mode == "P")
+            return np.asarray(picture if kept else picture.convert("L"))[None]
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise Refusal("The picture is damaged, far too large, or of an unknown kind; save it again as PNG.") from error
+
+
+def _eight_bit(picture: NDArray) -> NDArray[np.int16]:
+    """Deeper pictures have no agreed range, so each is stretched over its own."""
+    if picture.dtype != np.uint8:
+        picture = np.rint(np.interp(picture, (picture.min(), picture.max()), (0, 255)))
+    return picture.astype(np.int16)

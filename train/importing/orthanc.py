@@ -1,0 +1,73 @@
+"""SEGs and RTSTRUCTs that were saved to Orthanc, each with its CT. One study at a time is held on disk."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pleura.node.connections import Rejected, Unavailable, call
+from pleura.node.refusal import Refusal
+from pleura.node.results.edition import MAKER
+from pleura.node.series import survey
+from pleura.node.series.dicom_file import read_header
+from pleura.node.settings.peers import HttpPeer
+from pleura.train.dataset import DataError
+from pleura.train.importing.annotation import MODALITIES, Annotation
+from pleura.train.importing.dicom import match
+from pleura.train.importing.drawing import Found, Refused
+from pleura.train.importing.names import Legend
+
+Series = dict[str, Any]
+
+
+def find_in_orthanc(peer: HttpPeer, legend: Legend, study_uids: Sequence[str] = ()) -> Iterator[Found | Refused]:
+    """Studies that have only pleura's own results are not fetched."""
+    within = [{"StudyInstanceUID": uid} for uid in study_uids] or [{}]
+    queries = [{"Modality": modality} | study for modality in MODALITIES for study in within]
+    try:
+        found = [each for query in queries for each in _find(peer, query)]
+        studies = dict.fromkeys(each["ParentStudy"] for each in found if _tag(each, "Manufacturer") != MAKER)
+    except (Unavailable, Rejected) as error:
+        raise DataError(f"{error}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{peer.url} does not answer as Orthanc's REST interface does; check the URL.") from error
+    for study in studies:
+        with TemporaryDirectory(prefix="pleura-") as scratch:
+            try:
+                yield from _cases(peer, study, Path(scratch), legend)
+            except (Unavailable, Rejected) as error:
+                yield Refused(f"study {study}", f"{error}.")
+
+
+def _find(peer: HttpPeer, query: dict[str, str]) -> list[Series]:
+    return call(peer, "POST", "/tools/find", json={"Level": "Series", "Query": query, "Expand": True}).json()
+
+
+def _cases(peer: HttpPeer, study: str, folder: Path, legend: Legend) -> Iterator[Found | Refused]:
+    """Only the CT that somebody drew on is fetched."""
+    series = call(peer, "GET", f"/studies/{study}/series").json()
+    annotations = []
+    for each in (each for each in series if _tag(each, "Modality") in MODALITIES):
+        origin = f"{_tag(each, 'Modality')} series {each['ID']}"
+        for path in _download(peer, each, folder):
+            try:
+                annotation = Annotation.of(path, read_header(path), origin)
+                annotation.check_relevant(legend)
+                annotations.append(annotation)
+            except Refusal as refusal:
+                yield Refused(origin, str(refusal))
+    scans = {_tag(each, "SeriesInstanceUID"): each for each in series if _tag(each, "Modality") == "CT"}
+    wanted = {uid for each in annotations if not each.own for uid in each.series_uids or scans} & scans.keys()
+    images = survey([path for uid in wanted for path in _download(peer, scans[uid], folder)], allow_children=True)
+    yield from match([each for each in annotations if not each.own or each.series_uids & wanted], images, legend)
+
+
+def _download(peer: HttpPeer, series: Series, folder: Path) -> Iterator[Path]:
+    for instance in series["Instances"]:
+        path = folder / f"{instance.encode().hex()}.dcm"  # No answer of the server's can then name another folder.
+        path.write_bytes(call(peer, "GET", f"/instances/{instance}/file").content)
+        yield path
+
+
+def _tag(series: Series, keyword: str) -> str:
+    return series["MainDicomTags"].get(keyword, "")

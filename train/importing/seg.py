@@ -1,0 +1,128 @@
+"""The segments of a DICOM SEG: binary, fractional or label map, on the scan's own slices or on another grid."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.pixels import pixel_array
+
+from pleura.nets.volume import Floats, Grid
+from pleura.node.series import limits
+from pleura.train.importing.drawing import Mask, misfit
+from pleura.train.importing.placement import check_kept, paste, place, slice_of, to_pixels
+
+
+@dataclass(frozen=True)
+class Part:
+    """A segment of a SEG, or a region of an RTSTRUCT."""
+
+    number: int
+    name: str
+    program: str | None
+    """The algorithm's name, if the file says that it worked alone."""
+
+
+def segments(seg: Dataset) -> Iterator[Part]:
+    for segment in seg.SegmentSequence:
+        automatic = segment.get("SegmentAlgorithmType") == "AUTOMATIC"
+        if segment.SegmentNumber:  # A label map's 0 is its background.
+            program = str(segment.get("SegmentAlgorithmName") or "") if automatic else None
+            yield Part(segment.SegmentNumber, _name(segment), program)
+
+
+def _name(segment: Dataset) -> str:
+    """Viewers put a default code on every segment, so the code counts only where nobody gave a name."""
+    label = str(segment.get("SegmentLabel") or "")
+    if not re.fullmatch(r"(segment)?[\W\d_]*", label, re.I):
+        return label
+    kinds = list(segment.get("SegmentedPropertyTypeCodeSequence") or ())
+    modifiers = [each for kind in kinds for each in kind.get("SegmentedPropertyTypeModifierCodeSequence") or ()]
+    return " ".join(str(code.get("CodeMeaning", "")) for code in modifiers + kinds) or label
+
+
+def segment_mask(seg: Dataset, part: Part, grid: Grid) -> Mask:
+    label_map = seg.SegmentationType == "LABELMAP"
+    frames = [
+        index
+        for index in range(len(seg.PerFrameFunctionalGroupsSequence))
+        if label_map or _group(seg, index, "SegmentIdentificationSequence").ReferencedSegmentNumber == part.number
+    ]
+    mask = np.zeros(grid.shape, np.uint8)
+    if not frames:
+        return mask.view(bool)
+    limits.check_shape(len(frames), seg.Rows, seg.Columns)
+    measures = _group(seg, frames[0], "PixelMeasuresSequence")
+    directions = np.array(_group(seg, frames[0], "PlaneOrientationSequence").ImageOrientationPatient, float)
+    steps_mm = directions.reshape(2, 3)[::-1] * np.array(measures.PixelSpacing, float)[:, None]
+    origins_mm = np.array([_group(seg, each, "PlanePositionSequence").ImagePositionPatient for each in frames], float)
+    planes = (_plane(seg, index, part.number) for index in frames)
+    corners_mm = np.array([[0, 0], [seg.Rows, 0], [0, seg.Columns]]) @ steps_mm
+    slices = [index for origin in origins_mm if (index := slice_of(origin + corners_mm, grid)) is not None]
+    step_mm = abs(float(measures.get("SpacingBetweenSlices") or 0))
+    if len(slices) < len(frames) or _is_coarser(slices, step_mm, grid):
+        step_mm = step_mm or float(measures.get("SliceThickness") or 0)
+        return place(*_as_volume(list(planes), origins_mm, steps_mm, step_mm, part), grid, part.name).view(bool)
+
+    axes = np.column_stack([np.zeros(3), to_pixels(*steps_mm)])
+    steps, pasted = np.array([grid.row_step_mm, grid.column_step_mm]) @ axes, np.empty_like(mask[0])
+    drawn_ml = 0.0
+    for plane, origin, index in zip(planes, origins_mm, slices, strict=True):
+        if count := np.count_nonzero(plane):
+            paste(plane[None], steps, (grid.origins_mm[index] - origin) @ axes, pasted)
+            mask[index] |= pasted
+            drawn_ml += float(count * np.linalg.norm(np.cross(*steps_mm)) * grid.extents_mm[index] / 1000)
+    check_kept(drawn_ml, grid.volume_ml(mask.view(bool)), part.name)
+    return mask.view(bool)
+
+
+def _is_coarser(slices: list[int], step_mm: float, grid: Grid) -> bool:
+    """Whether each frame stands for several slices. The stated spacing alone is often wrong."""
+    apart = np.diff(np.unique(slices))
+    return bool(len(apart) and apart.min() > 1 and step_mm > 1.5 * np.median(grid.extents_mm))
+
+
+def _as_volume(
+    planes: list[NDArray[np.uint8]], origins_mm: Floats, steps_mm: Floats, stated_mm: float, part: Part
+) -> tuple[NDArray[np.uint8], Grid]:
+    """The frames as an even stack, with the empty ones that the file left out."""
+    normal = np.cross(*steps_mm)
+    normal /= np.linalg.norm(normal)
+    depths_mm = origins_mm @ normal - (origins_mm @ normal).min()
+    apart_mm = np.diff(np.unique(depths_mm.round(2)))
+    step_mm = apart_mm.min() if len(apart_mm) else stated_mm
+    if not step_mm > 0:
+        raise misfit(part.name, "its one frame lies on no slice")
+    indices = np.concatenate([[0], np.rint(apart_mm / step_mm).cumsum()]).astype(int)
+    indices = indices[np.unique(depths_mm.round(2), return_inverse=True)[1]]
+    first, last = origins_mm[depths_mm.argmin()], origins_mm[depths_mm.argmax()]
+    slice_step_mm = (last - first) / indices.max() if indices.any() else normal * step_mm
+    if np.abs(first + np.outer(indices, slice_step_mm) - origins_mm).max() > step_mm / 4:
+        raise misfit(part.name, "its frames lie neither on the scan's slices nor at even steps")
+    shape = (indices.max() + 2, *planes[0].shape)
+    limits.check_shape(*shape)
+    volume = np.zeros(shape, np.uint8)
+    for index, plane in zip(indices, planes, strict=True):
+        volume[index] |= plane
+    return volume, Grid.from_affine(np.column_stack([slice_step_mm, *steps_mm, first]), shape)
+
+
+def _group(seg: Dataset, frame: int, keyword: str) -> Dataset:
+    return (seg.PerFrameFunctionalGroupsSequence[frame].get(keyword) or seg.SharedFunctionalGroupsSequence[0][keyword])[
+        0
+    ]
+
+
+def _plane(seg: Dataset, index: int, number: int) -> NDArray[np.uint8]:
+    if seg.BitsAllocated == 1 and not seg.file_meta.TransferSyntaxUID.is_compressed:
+        # Frames share bytes where their size is no multiple of 8.
+        size = seg.Rows * seg.Columns
+        start, skipped = divmod(index * size, 8)
+        packed = np.frombuffer(seg.PixelData, np.uint8, (skipped + size + 7) // 8, start)
+        return np.unpackbits(packed, bitorder="little")[skipped : skipped + size].reshape(seg.Rows, seg.Columns)
+    stored = pixel_array(seg, index=index)
+    if seg.SegmentationType == "LABELMAP":
+        return (stored == number).view(np.uint8)
+    return (stored > seg.get("MaximumFractionalValue", 1) / 2).view(np.uint8)
