@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from math import nan
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 from pleura.nets.labels import Label, LabelMap, Structure
-from pleura.nets.upright import span
 from pleura.nets.volume import Floats, Grid
+from pleura.train.boxes import bounding_box
 
 BOTH = "both"
 VALUES = len(Label) + 1
@@ -99,12 +98,6 @@ class Overlay:
         box = bounding_box(mask)
         edge = np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) + [side.start for side in box]
         return self.grid.positions_mm(*edge.T) if self.grid else edge.astype(float)
-
-
-def bounding_box(occupied: NDArray) -> tuple[slice, ...]:
-    """The least box around all that is not zero."""
-    first = span(np.asarray(occupied.any(tuple(range(1, occupied.ndim)))))
-    return (first,) if occupied.ndim == 1 else (first, *bounding_box(np.asarray(occupied[first].any(0))))
 
 
 def hd95(first: Floats, second: Floats) -> float:

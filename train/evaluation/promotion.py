@@ -9,7 +9,7 @@ from pleura.train.evaluation.lineup import Lineup
 from pleura.train.evaluation.scoring import Say, evaluate, why_unscored
 
 DICE_TOLERANCE = 0.002
-"""The same weights differ by less than this between devices and precisions."""
+"""A smaller fall should not hold back a version that is made to be faster, or to raise fewer false alarms."""
 
 
 @dataclass(frozen=True)

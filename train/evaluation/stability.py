@@ -13,7 +13,7 @@ from pleura.nets.model import resize_pictures
 from pleura.nets.upright import averaging, span
 from pleura.nets.volume import AIR_HU, Grid, Volume
 from pleura.node.series.hounsfield import to_hu
-from pleura.train.evaluation.metrics import bounding_box
+from pleura.train.boxes import bounding_box
 
 KERNEL_SIGMA_MM = 1.0
 NOISE_HU = 30

@@ -25,7 +25,7 @@ METRICS = {
     "labelled_ml": ("Label (mL)", ".0f"),
     "reported_ml": ("Reported (mL)", ".0f"),
     "error_ml": ("Error (mL)", "+.0f"),
-    "absolute_error_ml": ("Absolute error (mL)", ".0f"),
+    "absolute_error_ml": ("volume error (mL)", ".0f"),
 }
 PAPERS_METRICS = ("dice", "iou", "accuracy", "precision", "sensitivity", "specificity")
 

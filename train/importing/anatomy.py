@@ -9,7 +9,7 @@ from pleura.nets.volume import Floats, Volume
 from pleura.node.findings import Side
 from pleura.node.findings.geometry import Region
 from pleura.node.refusal import Refusal
-from pleura.train.evaluation.metrics import bounding_box
+from pleura.train.boxes import bounding_box
 from pleura.train.importing.drawing import Mask, misfit
 from pleura.train.importing.names import Meaning
 
