@@ -1,5 +1,6 @@
 """The whole path on one machine: a node and an Orthanc of its own, and a study pushed through them."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -98,6 +99,8 @@ def running_demo(folder: Path) -> Iterator[Demo]:
     for structure in Structure:  # A worker would only log that they are damaged, and try again.
         registry.weights(registry.current(structure).version)
     with ExitStack() as held:
+        for copies in ("orthanc", "spool"):  # The results and the list of jobs stay; a patient's images should not.
+            held.callback(shutil.rmtree, folder / copies, ignore_errors=True)
         destinations: dict[str, Any] = {"folder": {"kind": "folder", "path": folder / "results"}}
         orthanc = held.enter_context(PrivateOrthanc(folder / "orthanc")) if find_orthanc() else None
         if orthanc:

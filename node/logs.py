@@ -12,7 +12,9 @@ class _Formatter(logging.Formatter):
     def formatException(self, exc_info: Any) -> str:
         """Where it happened, without a message that could quote a header."""
         kind, error, trace = exc_info
-        message = f": {error}" if isinstance(error, OSError | OperationalError) else ""
+        if isinstance(error, OperationalError):
+            return f"  The database: {str(error.orig).splitlines()[0]}"
+        message = f": {error}" if isinstance(error, OSError) else ""
         return "".join(traceback.format_tb(trace)) + kind.__name__ + message
 
 

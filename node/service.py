@@ -50,8 +50,12 @@ class Node:
     def start(self) -> None:
         roster.end(self.database, Worker.embedded.is_(True), "the node was stopped without warning")
         give_up_on_removed(self.settings, self.database)
-        for part in (*self._supervisors, *self._couriers, self._scheduler, self._listener, self._web, self._fetcher):
-            part.start()
+        for supervisor in self._supervisors:
+            supervisor.start()
+        self._listener.start()
+        self._web.start()
+        for routine in (self._scheduler, self._fetcher, *self._couriers):
+            routine.start()
         dicom, http = self.settings.dicom, self.settings.http
         log.info(
             "Listening as %s on %s:%d, and for HTTP on %s:%d",

@@ -27,6 +27,7 @@ class Queue:
     def __init__(self, database: Database) -> None:
         logging.getLogger("dbos").setLevel(logging.WARNING)
         if database.is_sqlite:
+            _file(database).touch(0o600)
             with closing(connect(_file(database))) as connection:
                 connection.execute("PRAGMA journal_mode=WAL")
         DBOS.migrate(_url(database))

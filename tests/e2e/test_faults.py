@@ -20,9 +20,18 @@ from tests.programs import Orthanc, storescu, wait_for
 SERIES = int(os.environ.get("PLEURA_TEST_FAULT_SERIES", 8))
 SEED = int(os.environ.get("PLEURA_TEST_FAULT_SEED", 1))
 SENDERS = 8
+SCALE = 0.6
 VICTIMS = ("listener", "worker", "orthanc")
 KILLS_OF_EACH = max(1, SERIES // 40)
 PATIENCE_S = 300 + 20 * SERIES
+
+
+def miniature(accession):
+    """The networks' time goes with a chest's size in millimetres, whatever its matrix."""
+    for image in chest(AccessionNumber=accession):
+        for keyword in ("ImagePositionPatient", "PixelSpacing"):
+            image[keyword].value = [f"{SCALE * value:.4f}" for value in image[keyword].value]
+        yield image
 
 
 def send(node, paths):
@@ -81,7 +90,7 @@ class Run:
 
 
 def test_no_series_is_lost_or_duplicated_whatever_is_killed(tmp_path):
-    series = [save_images(chest(AccessionNumber=f"A{n}"), tmp_path / f"ct/{n}") for n in range(SERIES)]
+    series = [save_images(miniature(f"A{n}"), tmp_path / f"ct/{n}") for n in range(SERIES)]
     calm = SERIES // 4 if SERIES >= 100 else 0
     with (
         Orthanc(tmp_path / "orthanc", plugins=()) as orthanc,

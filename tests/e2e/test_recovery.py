@@ -37,7 +37,7 @@ def lost_workers(node, job):
 
 
 def test_a_series_that_costs_three_workers_is_set_aside_and_the_study_goes_on(tmp_path):
-    node, study = Serve(tmp_path, workers={"job_timeout_s": 3600, "silence_s": 15}), same_study()
+    node, study = Serve(tmp_path, workers={"silence_s": 10}), same_study()
     bench = Bench(node.settings.data_dir)
     bench.send(path.read_bytes() for path in phantom_files(tmp_path / "poison", **study))
     snare = Snare(node.settings)
