@@ -2,7 +2,7 @@
 when it was partial and a whole series came, or on request."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -44,6 +44,7 @@ class Review:
         self._docket, self._segmenter, self._settings, self._on_series = docket, segmenter, settings, on_series
         self._contenders: dict[Task, list[Contender]] = {}
         self._verdicts: dict[Task, Verdict] = {}
+        self._task: Task  # The one in hand.
 
     def run(self) -> None:
         try:
@@ -85,20 +86,22 @@ class Review:
         elif standing is None:
             self._compete(rivals, None)
         else:
-            own = [task for task in rivals if task.series.id == standing.series_id]
-            grown = [task for task in own if standing.sources not in set(map(_sources, self._contenders[task]))]
-            others = [task for task in rivals if task not in own]
-            if standing.whole or not others or not self._compete(grown + others, standing, must_be_whole=True):
-                self._compete([task for task in grown if task not in self._verdicts], standing)
-            self._pass_over(set(own) - set(grown), f"The later images add nothing to the result of job {standing.id}.")
-            self._pass_over(rivals, f"Passed over: the study already has its result, from job {standing.id}.")
+            self._challenge(standing, rivals)
+
+    def _challenge(self, standing: Job, rivals: list[Task]) -> None:
+        own = [task for task in rivals if task.series.id == standing.series_id]
+        grown = [task for task in own if standing.sources not in set(map(_sources, self._contenders[task]))]
+        if standing.whole or not self._compete(rivals, standing, must_be_whole=set(rivals) - set(grown)):
+            self._compete([task for task in grown if task not in self._verdicts], standing)
+        self._pass_over(set(own) - set(grown), f"The later images add nothing to the result of job {standing.id}.")
+        self._pass_over(rivals, f"Passed over: the study already has its result, from job {standing.id}.")
 
     def _standing_for(self, rivals: list[Task]) -> Job | None:
         """The result that a new one would replace."""
         own = [job for job in self._docket.standing if any(job.series_id == task.series.id for task in rivals)]
         return next(iter(own if self._settings.all_series else own + self._docket.standing), None)
 
-    def _compete(self, rivals: list[Task], standing: Job | None, *, must_be_whole: bool = False) -> bool:
+    def _compete(self, rivals: list[Task], standing: Job | None, must_be_whole: Collection[Task] = ()) -> bool:
         """Whether one of them now has a result, and the others their reasons."""
         if rivals and (earlier := rivals[0].earlier) and earlier.whole:
             best = self._contenders[rivals[0]][0]
@@ -123,7 +126,7 @@ class Review:
         if winner is None:
             return False
         task = task_of[winner.candidate.paths[0]]
-        if must_be_whole and not _is_whole(winner) and standing and task.series.id != standing.series_id:
+        if task in must_be_whole and not _is_whole(winner):
             return False
         self._verdicts |= beaten | {task: self._write(task, winner, standing)}
         self._pass_over(rivals, f"Passed over for {winner.candidate.series}.")

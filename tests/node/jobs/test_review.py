@@ -115,6 +115,13 @@ def test_a_partial_result_is_replaced_by_a_whole_series_but_not_by_another_part(
     assert (other_part["state"], whole["state"], whole["replaces"]) == ("passed_over", "done", part["id"])
 
 
+def test_a_partial_result_is_replaced_by_a_whole_pass_under_the_same_series_uid(bench):
+    series = same_study() | {"SeriesInstanceUID": pydicom.uid.generate_uid()}
+    bench.run(chest(**series)[:HALF], quiet_s=60)
+    part, whole = bench.run(chest(left_fluid_mm=130.0, AcquisitionNumber=2, **series))
+    assert (whole["state"], whole["replaces"], whole["result"]["partial"]) == ("done", part["id"], False)
+
+
 def test_all_series_gives_each_its_own_result(tmp_path):
     bench, study = Bench(tmp_path, analysis={"all_series": True}), same_study()
     bench.run(chest(**study) + chest(**SHARP, **study))
