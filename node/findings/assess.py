@@ -77,7 +77,7 @@ class _Chest:
         lung = self.cuts[side.lung]
         covered = not self.lost_parts(side, TIP_CM2)
         if self.cuts[side.effusion].total_cm2 > TOUCH_CM2:
-            return "the scan cuts off the fluid" if has_fluid else "a trace of fluid reaches the edge of the scan"
+            return "it reaches the edge of the scan" if has_fluid else "a trace of fluid reaches the edge of the scan"
         # Fluid that stops short of a lost apex is all there. Below or behind what was seen, there can be more.
         if not covered and (not has_fluid or max(lung.base_cm2, lung.wall_cm2) > TIP_CM2):
             return self._lung_cut(side, TIP_CM2)

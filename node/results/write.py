@@ -76,7 +76,7 @@ def write_results(
 
     The same `key`, instances and models give the same UIDs, so a retry can't put a second result in the PACS.
     `priors` are the result.json documents of the same patient's other studies, and `replaces` is that of the result
-    whose place this one takes. `partial` marks a series that did not arrive whole.
+    whose place this one takes. `partial` marks a series that ends inside the lungs.
     """
     study_date = iso_date(stack.header.get("StudyDate"))
     findings = with_change(findings, priors, study_date=study_date, models=models)

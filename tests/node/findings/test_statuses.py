@@ -66,8 +66,14 @@ def test_fluid_at_the_edge_is_at_least(name):
     findings = measure(*draw(GRIDS[name], *LUNGS, left_fluid(40, z=(-300, 0))))
     assert (findings.left.effusion_status, findings.left.lung_status) == ("at_least", "measured")
     assert findings.right.effusion_status == "none_detected"
-    assert findings.warnings == ("Left effusion may be larger than measured: the scan cuts off the fluid.",)
+    assert findings.warnings == ("Left effusion may be larger than measured: it reaches the edge of the scan.",)
     assert not findings.ends_in_lungs
+
+
+@pytest.mark.parametrize("name", ["axial", "coronal"])
+@pytest.mark.parametrize(("short_mm", "status"), [(8, "at_least"), (16, "measured")])
+def test_fluid_that_fades_out_just_above_the_end_of_the_scan_is_at_least(name, short_mm, status):
+    assert measure(*draw(GRIDS[name], *LUNGS, left_fluid(40, z=(short_mm - 110, 0)))).left.effusion_status == status
 
 
 def test_a_trace_of_fluid_at_the_edge_is_not_none():
