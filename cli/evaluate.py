@@ -2,32 +2,20 @@
 
 import os
 from fnmatch import fnmatchcase
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pleura.cli.terminal import refusing, say, show, working
+from pleura.cli.torch_options import Device, require_extra
 
 LONGEST_CASE_TABLE = 60
-
-
-def _usable(name: str | None) -> str | None:
-    if name:
-        import torch
-
-        try:
-            torch.zeros(1, device=name).item()
-        except (RuntimeError, AssertionError) as error:
-            raise typer.BadParameter(f"torch can't compute on {name!r} here; try cpu or cuda.") from error
-    return name
 
 
 DataSet = Annotated[
     Path, typer.Argument(metavar="DATASET", exists=True, file_okay=False, help="A folder made by `data import`.")
 ]
-Device = Annotated[str | None, typer.Option(callback=_usable, help="Such as cpu or cuda:1. By default CUDA, if any.")]
 
 
 def evaluate(
@@ -105,8 +93,7 @@ def _split(values: list[str] | None) -> list[str]:
 
 def _prepare(out: Path) -> None:
     """What would stop the report must stop the command before the networks run."""
-    if not (find_spec("matplotlib") and find_spec("jinja2")):
-        raise typer.BadParameter("The report needs more libraries: pip install 'pleura[train]'.", param_hint="--out")
+    require_extra("matplotlib", "jinja2")
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK | os.X_OK):
         raise typer.BadParameter(f"{out} is not a folder that you can write to.", param_hint="--out")

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from pleura.cli.evaluate import Device
 from pleura.cli.terminal import refusing, say, show, working
+from pleura.cli.torch_options import Device
 from pleura.train.table import Table
 
 models = typer.Typer(help="List, import, promote and roll back versions of the weights.", no_args_is_help=True)

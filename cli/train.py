@@ -1,9 +1,13 @@
+"""`pleura train`: from a recipe and a data set to a version of the weights."""
+
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pleura.cli.terminal import refusing
+from pleura.cli.torch_options import Device, require_extra
 
 
 def train(
@@ -18,13 +22,12 @@ def train(
         list[str] | None, typer.Option("--set", help="Change the recipe, as in `--set schedule.steps=500`.")
     ] = None,
     runs: Annotated[Path, typer.Option(help="For checkpoints, TensorBoard logs and the cache.")] = Path("runs"),
-    device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: CUDA if there is one.")] = None,
+    device: Device = None,
 ) -> None:
     """Train a version of the weights. The same command resumes a run that was stopped."""
     if (fold is not None) + on_all + cross_validate > 1:
         raise typer.BadParameter("give only one of --fold, --all and --cross-validate")
-    from dataclasses import replace
-
+    require_extra("tensorboard")
     from pleura.nets.registry import Registry
     from pleura.train.dataset import Dataset
     from pleura.train.launch import train_all, training_device
