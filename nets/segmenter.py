@@ -11,7 +11,8 @@ from torch import Tensor
 from pleura.nets.labels import LabelMap, Structure
 from pleura.nets.model import Model
 from pleura.nets.registry import ModelError, Registry
-from pleura.nets.sweep import Progress, Slices, keep_large_parts, sweep
+from pleura.nets.sweep import Progress, Slices, sweep
+from pleura.nets.tidy import tidy
 from pleura.nets.upright import Upright
 from pleura.nets.volume import Volume
 
@@ -40,7 +41,7 @@ class Labelling:
         hu = self._resampled[spacing_mm]
         margin, step = (max(round(mm / spacing_mm[0]), 1) for mm in (SEARCH_MARGIN_MM, SEARCH_STEP_MM[structure]))
         sided = sweep(model, hu, _seeds(near, len(hu), margin, step), progress)
-        keep_large_parts(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
+        tidy(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
         upright.paint(self.labels, sided, structure)
         return (torch.linalg.vector_norm(sided, torch.inf, (1, 2)) > 0.5).cpu().numpy()
 

@@ -55,15 +55,3 @@ def sweep(model: Model, hu: Tensor, seeds: Slices, progress: Progress) -> Tensor
         visited[batch], found[batch] = True, (logits[:, 0].amax((1, 2)) > 0).cpu().numpy()
         progress(visited.mean())
     return sided
-
-
-def keep_large_parts(sided: Tensor, least_voxels: float) -> None:
-    """Erase each connected part that is smaller than `least_voxels`."""
-    mask = (sided.abs() > 0.5).cpu().numpy()
-    if not mask.any():
-        return
-    box = tuple(span(mask.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
-    parts, _ = ndimage.label(mask[box], np.ones((3, 3, 3)))
-    small = np.bincount(parts.ravel()) < least_voxels
-    small[0] = False
-    sided[box].masked_fill_(torch.from_numpy(small[parts]).to(sided.device), 0)

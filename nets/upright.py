@@ -7,7 +7,7 @@ those steps in reverse. Both work a slab at a time, so memory does not grow with
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -33,7 +33,7 @@ def averaging(source: Grid, target_mm: Floats, step_mm: float) -> Floats:
     return weights / weights.sum(1, keepdims=True)
 
 
-def span(occupied: NDArray[np.bool_]) -> slice:
+def span(occupied: ArrayLike) -> slice:
     """From the first true element to the last."""
     where = np.flatnonzero(occupied)
     return slice(int(where[0]), int(where[-1]) + 1) if len(where) else slice(0, 0)

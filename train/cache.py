@@ -57,9 +57,9 @@ def cached(folder: Path, key: str, load: Callable[[], Scan], preprocessing: Prep
     paths = [folder / f"{name}.{part}.npy" for part in ("values", "labels")]
     if not all(path.exists() for path in paths):
         prepared = prepare(load(), preprocessing)
-        for path, array in zip(paths, (prepared.values, prepared.labels), strict=True):
-            with replacing(path) as file:
-                np.save(file, array)
+        with replacing(paths[0]) as values, replacing(paths[1]) as labels:
+            np.save(values, prepared.values)
+            np.save(labels, prepared.labels)
     return Prepared(*(np.asarray(np.load(path, mmap_mode="r")) for path in paths))
 
 

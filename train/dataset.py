@@ -97,7 +97,7 @@ class Dataset:
             arrays |= {"column_step_mm": grid.column_step_mm}
         digest = hashlib.sha256()
         for array in arrays.values():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         case = replace(case, picture=scan.grid is None, sha256=digest.hexdigest())
         with replacing(self.folder / f"{case.id}.npz") as file:
             np.savez(file, allow_pickle=False, **arrays)

@@ -78,6 +78,15 @@ class Recipe:
         counts = schedule.steps or schedule.epochs, schedule.batch, schedule.checkpoint_steps, len(schedule.fields)
         if not all(count and count > 0 for count in (*counts, schedule.restart_epochs)):
             raise DataError("A recipe's counts of steps, epochs, samples and fields must be at least 1.")
+        context, spacing_mm = self.preprocessing.context, self.preprocessing.spacing_mm
+        if 0 not in context or tuple(sorted(context)) != context:
+            raise DataError("A recipe's preprocessing.context must be in ascending order and include 0.")
+        if spacing_mm and (min(spacing_mm) <= 0 or spacing_mm[1] != spacing_mm[2]):
+            raise DataError("A recipe's preprocessing.spacing_mm must be positive, with square pixels.")
+        if not all(low < high for low, high in self.preprocessing.windows or [(0, 0)]):
+            raise DataError("A recipe's preprocessing.windows must each be [low, high].")
+        if not 0 <= self.data.phantoms <= 1 or self.data.expert_weight <= 0:
+            raise DataError("A recipe's data.phantoms must be from 0 to 1, and data.expert_weight above 0.")
         if self.data.folds < 2:
             raise DataError("A recipe's data.folds must be at least 2; use --all to hold nobody out.")
 
@@ -120,7 +129,7 @@ def _checked(value: Any, kind: Any, key: str) -> Any:
         return choices[choices.index(value)]
     if type(value) is (origin or kind) or (kind is float and type(value) is int):
         return (origin or kind)(value)
-    wanted = " or ".join(choices) or (f"a list like {kind}" if origin is tuple else f"of type {kind.__name__}")
+    wanted = f"a list like {kind}" if origin is tuple else " or ".join(map(str, choices)) or f"of type {kind.__name__}"
     raise DataError(f"The recipe's {key} is {value!r}, but must be {wanted}.")
 
 

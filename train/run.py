@@ -88,10 +88,6 @@ class Run:
         recipe, pictures = self.recipe, self.recipe.preprocessing.spacing_mm is None
         if self.fold is not None and not 0 <= self.fold < recipe.data.folds:
             raise DataError(f"There is no fold {self.fold}: the recipe has folds 0 to {recipe.data.folds - 1}.")
-        if 0 not in recipe.preprocessing.context or sorted(recipe.preprocessing.context) != [
-            *recipe.preprocessing.context
-        ]:
-            raise DataError("The recipe's preprocessing.context must be in ascending order and include 0.")
         if not self.training and recipe.data.phantoms < 1:
             raise DataError(f"No case to learn from has {recipe.structure} labels; name a data set with --data.")
         for case in self.training + self.held_out:
@@ -153,7 +149,7 @@ def _parent(recipe: Recipe, registry: Registry) -> Card | None:
 
 def _architecture(recipe: Recipe) -> dict[str, Any]:
     preprocessing = recipe.preprocessing
-    ends = {"inputs": preprocessing.channels, "outputs": 2 if preprocessing.spacing_mm else 1}
+    ends: dict[str, Any] = {"inputs": preprocessing.channels, "outputs": 2 if preprocessing.spacing_mm else 1}
     try:
         description = describe(**{"name": ""} | recipe.network | ends)
         with torch.device("meta"):

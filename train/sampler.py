@@ -33,7 +33,7 @@ class Batch:
 
 def slice_weights(case: Prepared, structure: Structure) -> np.ndarray:
     """Slices of the structure come most often, then the chest and what lies just below, and seldom the rest."""
-    chest = case.areas[:, 1:].any(1)
+    chest = case.areas[:, 1:].sum(1) > 0
     below = np.convolve(chest, np.ones(13))[8 : 8 + len(chest)] > 0
     groups = [(case.areas[:, list(structure.labels)].any(1), 0.5), (below, 0.38), (np.ones_like(chest), 0.12)]
     return sum((group * share / group.sum() for group, share in groups if group.any()), np.zeros(len(chest)))

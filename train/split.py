@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from pleura.nets.labels import Structure
 from pleura.train.dataset import Case, Labeller
 from pleura.train.recipe import Data
 
@@ -10,7 +11,7 @@ from pleura.train.recipe import Data
 def deal(cases: Sequence[Case], folds: int) -> dict[str, int]:
     """Each patient's fold. Patients with the same kinds of label are spread evenly, and the structure being trained
     plays no part, so that the lung and effusion models of one fold hold out the same patients."""
-    kinds = defaultdict(set)
+    kinds: dict[str, set[tuple[Structure, Labeller]]] = defaultdict(set)
     for case in cases:
         kinds[case.patient] |= set(case.labelled.items())
     order = sorted(kinds, key=lambda patient: (sorted(kinds[patient]), patient))

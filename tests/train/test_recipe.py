@@ -27,6 +27,9 @@ def test_an_override_changes_one_setting_and_keeps_its_neighbours():
         ("schedule.epochs=3", "not both"),
         ("structure='heart'", "must be lung or effusion"),
         ("schedule.fields=[128, 128]", "must be a list"),
+        ("preprocessing.context=[1, 2]", "include 0"),
+        ("preprocessing.windows=[[400, 40]]", "low, high"),
+        ("data.phantoms=30", "from 0 to 1"),
         ("schedule.steps", "not valid TOML"),
     ],
 )

@@ -17,6 +17,7 @@ from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
 from tests.programs import wait_for
 
 PROGRAMS = Path(sys.executable).parent
+pytestmark = pytest.mark.usefixtures("models_dir")
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +101,8 @@ def test_the_published_recipes_run_when_shrunk(runs, tmp_path, recipe):
     changes = ["structure='lung'", "network.widths=[8,8,8,8,8]", "schedule={epochs=1, batch=3, fields=[[32,32]]}"]
     changes.append("preprocessing.picture_size=32" if pictures else "preprocessing.spacing_mm=[60,10,10]")
     options = [f"--set={change}" for change in changes]
-    assert train(runs, recipe, "--data", make_dataset(tmp_path, pictures), "--version", "v", *options)[0] == 0
+    status, output = train(runs, recipe, "--data", make_dataset(tmp_path, pictures), "--version", "v", *options)
+    assert status == 0, output
     assert len(Registry().card("v").metrics["held_out_dice"]) == 1
 
 

@@ -1,0 +1,34 @@
+"""What anatomy rules out in a network's answer: specks, and islands of one side within the other."""
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from pleura.nets.upright import span
+
+VOTERS = (9, 7)
+"""How many slices, and rows, have a say in where a row's right side ends."""
+
+
+def tidy(sided: Tensor, least_voxels: float) -> None:
+    """In place, on what `sweep` returned."""
+    found = (sided.abs() > 0.5).cpu().numpy()
+    if found.any():
+        box = tuple(span(found.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
+        kept = sided[box].cpu().numpy() * ~_specks(found[box], least_voxels)
+        sided[box] = torch.from_numpy(_one_border_per_row(kept))
+
+
+def _specks(found: np.ndarray, least_voxels: float) -> np.ndarray:
+    parts, _ = ndimage.label(found, np.ones((3, 3, 3)))
+    small = np.bincount(parts.ravel()) < least_voxels
+    small[0] = False
+    return small[parts]
+
+
+def _one_border_per_row(sided: np.ndarray) -> np.ndarray:
+    """Each row crosses from right to left once, at the place that contradicts the network least."""
+    votes = ndimage.uniform_filter(sided, VOTERS, mode="constant", axes=(0, 1))
+    first_left = np.pad(votes, ((0, 0), (0, 0), (1, 0))).cumsum(2).argmin(2, keepdims=True)
+    return np.where(np.arange(sided.shape[2]) < first_left, -abs(sided), abs(sided))
