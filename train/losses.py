@@ -52,15 +52,22 @@ def _pairs(heads: list[Tensor], mask: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 
 class MultiLevelLoss(nn.Module):
-    """MSDC-AM, eq. 6. The weights start in the ratio 1 : 2 : 3 : 4, and are learnt as logarithms to stay positive."""
+    """MSDC-AM, eq. 6. The weights start in the ratio 1 : 2 : 3 : 4.
+
+    Left free, they run to whichever head has the lowest loss and starve the output. So each keeps half of its start.
+    """
+
+    start: Tensor
 
     def __init__(self, heads: int) -> None:
         super().__init__()
-        self.log_weights = nn.Parameter(torch.arange(1.0, heads + 1).log())
+        ratios = torch.arange(1.0, heads + 1)
+        self.register_buffer("start", ratios / ratios.sum(), persistent=False)
+        self.log_weights = nn.Parameter(ratios.log())
 
     @property
     def weights(self) -> Tensor:
-        return self.log_weights.softmax(0)
+        return (self.start + self.log_weights.softmax(0)) / 2
 
     def forward(self, heads: Heads, mask: Tensor) -> Tensor:
         pairs = _pairs([*heads.skips, *heads.decoder, heads.output], mask)

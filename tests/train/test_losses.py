@@ -47,6 +47,12 @@ def test_levels_start_at_the_published_weights_with_the_output_last():
     assert loss(Heads(LOGITS, [-LOGITS] * 3), MASK).item() == pytest.approx(expected.item())
 
 
+def test_no_head_can_starve_the_output():
+    loss = MultiLevelLoss(4)
+    loss.log_weights.data[2] = 50
+    assert loss.weights.tolist() == pytest.approx([0.05, 0.1, 0.65, 0.2])
+
+
 def test_nested_supervision_weighs_the_heads_by_depth():
     raw = [exp(1.35 * area / 85) for area in (1, 4, 16, 64)]
     last = raw[3] / sum(raw)
