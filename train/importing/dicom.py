@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from pleura.nets.labels import Structure
-from pleura.nets.volume import Grid
 from pleura.node.refusal import Refusal
 from pleura.node.results.edition import MAKER
 from pleura.node.series import Candidate, Survey, survey
@@ -78,38 +78,58 @@ def _volume_of(annotation: Annotation, images: Survey) -> Candidate:
     return best
 
 
+@dataclass(frozen=True)
+class _Layer:
+    annotation: Annotation
+    drawing: Drawing
+    by_hand: set[Structure]
+    """What a person drew or changed."""
+
+    @property
+    def rank(self) -> tuple[bool, str]:
+        return bool(self.by_hand), self.annotation.saved
+
+
 def _read(candidate: Candidate, annotations: Sequence[Annotation], legend: Legend) -> Labelled:
     volume = candidate.load().volume
-    results = [each for each in annotations if each.own]
-    drawing = _latest([each for each in annotations if not each.own], volume.grid, legend, bool(results))
-    for result in results:
-        for structure in _unchanged(drawing, result.draw(volume.grid, Legend())):
-            drawing.automatic.add(structure)
-            drawing.notes.append(f"The {structure} is as pleura drew it, so it counts as model-labelled.")
+    results = [each.draw(volume.grid, Legend()) for each in annotations if each.own]
+
+    def unchanged(drawing: Drawing) -> set[Structure]:
+        return {structure for result in results for structure in _unchanged(drawing, result)}
+
+    def layer(annotation: Annotation) -> _Layer:
+        drawing = annotation.draw(volume.grid, legend, corrections_of=MAKER if results else None)
+        return _Layer(annotation, drawing, drawing.structures - drawing.automatic - unchanged(drawing))
+
+    drawing = _latest([layer(each) for each in annotations if not each.own])
+    for structure in sorted(unchanged(drawing)):
+        drawing.automatic.add(structure)
+        drawing.notes.append(f"The {structure} is as pleura drew it, so it counts as model-labelled.")
     return Labelled(volume.hu, volume.grid, drawing)
 
 
-def _latest(annotations: Sequence[Annotation], grid: Grid, legend: Legend, has_result: bool) -> Drawing:
+def _latest(layers: Sequence[_Layer]) -> Drawing:
     """Files that draw different things add up. Of two that draw the same, a person's wins, and then the later."""
-    layers = [(each, each.draw(grid, legend, corrections_of=MAKER if has_result else None)) for each in annotations]
-
-    def rank(layer: tuple[Annotation, Drawing]) -> tuple[bool, str]:
-        return bool(layer[1].structures - layer[1].automatic), layer[0].saved
-
     merged = Drawing()
-    used: list[tuple[Annotation, Drawing]] = []
-    for layer in sorted(layers, key=rank, reverse=True):
-        annotation, drawing = layer
-        rival = next((each for each in used if _overlap(each[1], drawing)), None)
-        if rival and rank(rival) == rank(layer):
+    used: list[_Layer] = []
+    by_hand: set[Structure] = set()
+    for layer in sorted(layers, key=lambda each: each.rank, reverse=True):
+        rival = next((each for each in used if _overlap(each.drawing, layer.drawing)), None)
+        if rival and rival.rank == layer.rank:
             raise Refusal("Two of these draw the same structure, and neither is dated later; remove one.")
         if rival:
-            merged.notes.append(f"{rival[0].origin} supersedes {annotation.origin}.")
+            kept = layer.by_hand & (merged.structures - by_hand)  # The later reader corrected only the other one.
+            for structure in kept:
+                merged.take(structure, layer.drawing)
+            by_hand |= kept
+            but = "".join(f", but for the {structure}" for structure in sorted(kept))
+            merged.notes.append(f"{rival.annotation.origin} supersedes {layer.annotation.origin}{but}.")
             continue
         used.append(layer)
-        merged.masks |= drawing.masks
-        merged.automatic |= drawing.automatic
-        merged.others += drawing.others
+        by_hand |= layer.by_hand
+        merged.masks |= layer.drawing.masks
+        merged.automatic |= layer.drawing.automatic
+        merged.others += layer.drawing.others
     if drawn := merged.automatic & merged.structures:
         merged.notes.append(f"The file says that a program drew the {' and '.join(sorted(drawn))}: model-labelled.")
     return merged

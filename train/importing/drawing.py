@@ -32,6 +32,12 @@ class Drawing:
         if mask.any():
             self.masks[meaning] = self.masks[meaning] | mask if meaning in self.masks else mask
 
+    def take(self, structure: Structure, other: "Drawing") -> None:
+        """Replace a structure with the one that a person drew in `other`."""
+        self.masks = {meaning: mask for meaning, mask in self.masks.items() if meaning.structure != structure}
+        self.masks |= {meaning: mask for meaning, mask in other.masks.items() if meaning.structure == structure}
+        self.automatic.discard(structure)
+
     @property
     def structures(self) -> set[Structure]:
         return {meaning.structure for meaning in self.masks}

@@ -1,7 +1,7 @@
 """From what a source found to stored cases. One bad case never stops the others."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,8 +61,22 @@ def _import(found: Found, facts: Facts, dataset: Dataset, earlier: Case | None) 
         raise Refusal(
             f"The data set has another scan as {earlier.id}; rename this one, or delete {earlier.id}.json there."
         )
+    if earlier:
+        case = _inheriting(case, earlier, facts, notes)
     stored = dataset.add(case, Scan(labelled.values, labels, labelled.grid))
     return Imported(found.origin, stored, earlier is not None, notes)
+
+
+def _inheriting(case: Case, earlier: Case, facts: Facts, notes: list[str]) -> Case:
+    """New labels don't change whose scan it is. Under another key, a version that saw it would be scored on it."""
+    if facts.patient and case.patient != earlier.patient:
+        notes.append("Its patient has changed, so versions that already learnt from it will count it as unseen.")
+    return replace(
+        case,
+        patient=case.patient if facts.patient else earlier.patient,
+        collection=case.collection or earlier.collection,
+        licence=case.licence or earlier.licence,
+    )
 
 
 def _is_another_scan(earlier: Case, case: Case, labelled: Labelled, dataset: Dataset) -> bool:

@@ -48,12 +48,19 @@ def find_pairs(root: Path, paths: Sequence[Path], legend: Legend) -> Iterator[Fo
             pairs[key[:-1]].masks.append(MaskFile(path, key[-1]))
         elif is_mask:
             yield Refused(str(path), "No image has this mask's name.")
+    for key in [key for key, pair in pairs.items() if key and not pair.masks]:
+        # Passed over, a mask with an unknown name, beside one with a known name, would be learnt as background.
+        if (owner := pairs.get(key[:-1])) and owner.images[0].parent == pairs[key].images[0].parent:
+            owner.masks += [MaskFile(path, key[-1]) for path in pairs.pop(key).images]
 
     endings = Counter(key[-1:] for key in pairs)
     for key, pair in pairs.items():
         origin = str(pair.images[0])
+        maps = sorted(str(mask.path) for mask in pair.masks if not mask.structure_name)
         if len(pair.images) > 1:
             yield Refused(origin, f"{pair.images[1]} has the same name, so a mask could be either's; remove one.")
+        elif len(maps) > 1:
+            yield Refused(origin, f"{maps[0]} and {maps[1]} could each be its labels; remove one.")
         elif not pair.masks:
             yield Refused(origin, "No mask has this image's name.")
         else:

@@ -34,13 +34,14 @@ def segments(seg: Dataset) -> Iterator[Part]:
 
 
 def _name(segment: Dataset) -> str:
-    """Viewers put a default code on every segment, so the code counts only where nobody gave a name."""
+    """Viewers put a default code on every segment, so it counts only if nobody gave a name and it may be ours."""
     label = str(segment.get("SegmentLabel") or "")
     if not re.fullmatch(r"(segment)?[\W\d_]*", label, re.I):
         return label
     kinds = list(segment.get("SegmentedPropertyTypeCodeSequence") or ())
     modifiers = [each for kind in kinds for each in kind.get("SegmentedPropertyTypeModifierCodeSequence") or ()]
-    return " ".join(str(code.get("CodeMeaning", "")) for code in modifiers + kinds) or label
+    coded = " ".join(str(code.get("CodeMeaning", "")) for code in modifiers + kinds)
+    return coded if not label or re.search("lung|pleura|effusion", coded, re.I) else label
 
 
 def segment_mask(seg: Dataset, part: Part, grid: Grid) -> Mask:

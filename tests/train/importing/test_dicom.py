@@ -129,3 +129,29 @@ def test_a_seg_corrected_in_a_viewer_comes_from_orthanc(images, tmp_path, monkey
     assert case.labelled == {"lung": "model", "effusion": "expert"}  # Only the fluid was touched.
     result, _ = imported(orthanc.url, tmp_path / "set")
     assert (result.exit_code, "can't be reached" in result.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("later", ["saved unchanged", "lungs corrected"])
+def test_pleura_s_fluid_in_a_later_file_does_not_undo_a_reader_s_correction(images, run, tmp_path, later):
+    own_seg(tmp_path)
+    lungs = LABELS.copy()
+    lungs[15, 19:22, 16:19] *= later == "saved unchanged"
+    _, cases = run(seg(images, masks_of(CORRECTED)), seg(images, masks_of(lungs), date="20250202"))
+    ((case, labels),) = cases.values()
+    assert np.array_equal(labels > 2, CORRECTED > 2)
+    assert np.array_equal(labels == 1, lungs == 1)
+    assert case.labelled == {"lung": "model" if later == "saved unchanged" else "expert", "effusion": "expert"}
+
+
+def test_segments_with_a_viewer_s_default_names_can_be_told_apart(images, tmp_path):
+    save_images([seg(images, {"Segment 1": LUNGS > 0, "Segment 2": LABELS > 2})], tmp_path / "source/labels")
+    _, cases = imported(tmp_path / "source", tmp_path / "set", "--label", "Segment 2=effusion")
+    ((_, labels),) = cases.values()
+    assert np.array_equal(labels, LABELS - LUNGS)
+
+
+def test_a_segment_without_a_name_is_known_by_its_code(images, run):
+    unnamed = seg(images, {"Segment 1": LABELS > 2})
+    unnamed.SegmentSequence[0].SegmentedPropertyTypeCodeSequence[0].CodeMeaning = "Pleural effusion"
+    ((_, labels),) = run(unnamed)[1].values()
+    assert np.array_equal(labels, LABELS - LUNGS)

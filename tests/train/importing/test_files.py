@@ -203,3 +203,32 @@ def test_real_unsided_masks_are_split_as_their_makers_split_them(source, run, te
     (source / name).symlink_to(test_data / "chest-ct/images" / name)
     _, labels = run("--label", "1=lung", "--label", "2=effusion")[1]["lung1-024"]
     assert np.mean(labels.T[truth > 0] == truth[truth > 0]) > 0.995
+
+
+def test_importing_again_keeps_the_patient_and_terms_that_it_does_not_state(source, run):
+    pair(source, "a", LUNGS)
+    (source / "cases.csv").write_text("id,patient,collection,licence\na,p7,Ours,CC BY-NC")
+    run("--label", "pleura")
+    (source / "cases.csv").unlink()
+    pair(source, "a")
+    case, labels = run("--label", "pleura")[1]["a"]
+    assert np.array_equal(labels, LABELS)
+    assert (case.patient, case.collection, case.licence) == (patient_key("p7"), "Ours", "CC BY-NC")
+    (source / "cases.csv").write_text("id,patient\na,p8")
+    result, cases = run("--label", "pleura")
+    assert (cases["a"][0].patient, "count it as unseen" in result.stdout) == (patient_key("p8"), True)
+
+
+def test_two_label_maps_of_one_image_are_not_joined(source, run):
+    for name, values in (("a", VOLUME.hu), ("a_gt", LABELS), ("a_seg", np.roll(LABELS, 1, 0))):
+        save(source / f"{name}.nii", values)
+    result, cases = run("--label", "pleura")
+    assert (cases, "a_gt.nii and a_seg.nii" in result.stderr) == ({}, True)
+
+
+def test_a_mask_beside_its_image_counts_whatever_its_name(source, run):
+    for name, values in (("ct", VOLUME.hu), ("effusion", LABELS == 4), ("loculated effusion", LABELS == 3)):
+        save(source / "a" / f"{name}.nii", values)
+    result, cases = run()
+    assert (cases, "may be pleural fluid" in result.stderr) == ({}, True)
+    assert np.array_equal(run("--label", "loculated*=effusion")[1]["a"][1], LABELS - LUNGS)
