@@ -123,12 +123,12 @@ def promote(
     with refusing():
         registry = Registry()
         card = registry.card(version)
-        current = registry.current(card.structure).version
-        if version == current and not force:
+        current = None if force else registry.current(card.structure).version  # It may be the one that is damaged.
+        if version == current:
             say(f"{version} is the current {card.structure} version already.")
             return
         load_network(card, registry.weights(version))
-        if card.preprocessing.spacing_mm and not force:  # The registry refuses a version for pictures itself.
+        if card.preprocessing.spacing_mm and current:  # The registry refuses a version for pictures itself.
             _require_no_worse(version, current, on, device)
         registry.promote(version)
         say(f"{version} is now the {card.structure} version. To undo that: pleura models rollback {card.structure}")

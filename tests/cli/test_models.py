@@ -76,3 +76,12 @@ def test_damaged_weights_are_neither_imported_nor_shown_nor_promoted():
         result = pleura("models", *command)
         assert (result.exit_code, "damaged" in result.stderr) == (3, True)
     assert "again" not in Registry()
+
+
+def test_force_replaces_a_current_version_whose_folder_is_gone():
+    shipped = current()
+    add_version("mine")
+    Registry().promote("mine")
+    shutil.rmtree(Registry().path("mine"))
+    assert pleura("models", "promote", shipped, "--force").exit_code == 0
+    assert current() == shipped
