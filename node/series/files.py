@@ -51,7 +51,7 @@ def _unpack(source: Path, scratch: Path) -> list[Path]:
             for member, path in zip(members, paths, strict=True):
                 _extract(archive, member, path)
             return paths
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, UnicodeDecodeError) as error:
         raise Refusal("The zip is damaged or incomplete; copy or export it again.") from error
     except (NotImplementedError, RuntimeError) as error:
         raise Refusal("The zip is encrypted or packed by an unusual method; unpack it and give the folder.") from error

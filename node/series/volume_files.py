@@ -1,8 +1,12 @@
 """NIfTI and NRRD files. Their voxels (i, j, k) become (slice, row, column) = (k, j, i), with no other change."""
 
+import bz2
+import gzip
+import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,10 @@ from pleura.node.series.hounsfield import check_hounsfield, to_hu
 _NIFTI = (".nii", ".nii.gz")
 _NRRD = (".nrrd", ".nhdr")
 _TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1), "LAS": (1, -1, 1)}
+_NRRD_UNIT_MM = {"": 1, "mm": 1, "millimeters": 1, "cm": 10, "m": 1000, "um": 0.001, "micron": 0.001, "microns": 0.001}
+_NRRD_STREAMS: dict[str, Any] = {"gzip": gzip.open, "gz": gzip.open, "bzip2": bz2.open, "bz2": bz2.open}
+_MOST_BYTES_A_VOXEL = 9
+"""The widest type has 8, and a file may have a little else."""
 _NO_ORIENTATION = (
     "The file doesn't say how it lies in the patient, so left can't be told from right; convert it again from DICOM."
 )
@@ -33,6 +41,7 @@ def read_volume(path: Path) -> Volume:
     with _refusing_damage():
         values, grid, slope, intercept = _read(path)
     limits.check_enough(len(values))
+    _check_has_geometry(grid)
     steps.check_step(max(*grid.pixel_mm, *np.diff(grid.depths_mm)))  # Any of the axes can be the thick one.
     hu = np.empty(grid.shape, np.int16)
     for plane, stored in zip(hu, values, strict=True):
@@ -46,6 +55,16 @@ def read_grid_file(path: Path) -> tuple[NDArray[Any], Grid]:
     with _refusing_damage():
         values, grid, slope, intercept = _read(path)
     return (values if (slope, intercept) == (1, 0) else values * slope + intercept), grid
+
+
+def _check_has_geometry(grid: Grid) -> None:
+    """A bare array is saved with an identity matrix, which would give false volumes and maybe the wrong sides."""
+    axes_mm = [grid.column_step_mm, grid.row_step_mm, *grid.origins_mm[[1, 0]]]
+    if np.array_equal(np.abs(axes_mm), np.eye(4, 3)):
+        raise Refusal(
+            "The file has 1 mm voxels and an origin of 0, as a bare array is saved, so its size and sides can't be "
+            "trusted; save it with the scan's own spacing, directions and origin."
+        )
 
 
 @contextmanager
@@ -74,7 +93,12 @@ def _read_nifti(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
         raise Refusal("The file's qform and sform are mirror images, so left can't be told from right; mend one.")
     unit_mm = {1: 1000, 3: 0.001}.get(int(image.header["xyzt_units"]) & 7, 1)
     grid = _grid(image.shape, image.affine[:3].T * _TO_LPS["RAS"] * unit_mm, image.dataobj.dtype.itemsize)
-    return image.dataobj.get_unscaled(), grid, float(image.dataobj.slope), float(image.dataobj.inter)
+    stored = image.dataobj
+    with nibabel.openers.ImageOpener(str(path)) as opened:
+        stream: Any = opened
+        values = nibabel.volumeutils.array_from_file(stored.shape, stored.dtype, stream, stored.offset, mmap=False)
+        stream.read(1)  # gzip tests its checksum only at the end, which nibabel stops just short of.
+    return values, grid, float(stored.slope), float(stored.inter)
 
 
 def _read_nrrd(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
@@ -86,8 +110,31 @@ def _read_nrrd(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
             raise Refusal(_NO_ORIENTATION)
         spatial = np.isfinite(header["space directions"]).all(axis=1)
         axes = np.vstack([header["space directions"][spatial], header.get("space origin", np.zeros(3))])
-        grid = _grid((*sizes[spatial].tolist(), *sizes[~spatial].tolist()), axes * _TO_LPS[initials])
+        shape = (*sizes[spatial].tolist(), *sizes[~spatial].tolist())
+        grid = _grid(shape, axes * _TO_LPS[initials] * _nrrd_units_mm(header))
+        _check_nrrd_length(header, path, file.tell(), _MOST_BYTES_A_VOXEL * prod(shape))
         return nrrd.read_data(header, file, str(path)), grid, 1, 0
+
+
+def _nrrd_units_mm(header: dict[str, Any]) -> list[float]:
+    try:
+        return [_NRRD_UNIT_MM[unit.lower()] for unit in header.get("space units") or [""]]
+    except KeyError:
+        raise Refusal("The file's space units are not mm, cm, m or microns; save it in millimetres.") from None
+
+
+def _check_nrrd_length(header: dict[str, Any], path: Path, header_bytes: int, most_bytes: int) -> None:
+    """pynrrd loads all the data before it compares its length with the header's, so pass over it first."""
+    fields = {name.replace(" ", ""): value for name, value in header.items()}
+    if fields["encoding"] not in ("raw", *_NRRD_STREAMS):
+        return
+    with (path.parent / fields.get("datafile", path.name)).open("rb") as file:
+        file.seek(0 if "datafile" in fields else header_bytes)
+        # Bytes after the end of a gzip stream do no harm, and pynrrd notices any other damage.
+        with suppress(gzip.BadGzipFile), _NRRD_STREAMS.get(fields["encoding"], nullcontext)(file) as data:
+            data.seek(most_bytes + max(fields.get("byteskip", 0), 0), os.SEEK_CUR)
+            if data.read(1):
+                raise Refusal("The file holds more data than its header's sizes declare; convert it again.")
 
 
 def _grid(shape: tuple[int, ...], axes_mm: Floats, voxel_bytes: int = 2) -> Grid:

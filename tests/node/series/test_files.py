@@ -100,3 +100,11 @@ def test_files_that_cannot_be_read_are_reported_beside_the_good_series(tmp_path)
         ("A file is damaged", 2),
         ("A file can't be r", 1),
     ]
+
+
+def test_a_zip_whose_names_are_not_in_the_encoding_that_it_states_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+        archive.writestr("\xfc.dcm", b"")
+    (tmp_path / "in.zip").write_bytes((tmp_path / "in.zip").read_bytes().replace(b"\xc3\xbc.dcm", b"\xfc\xfc.dcm"))
+    with pytest.raises(Refusal, match="zip is damaged"):
+        surveyed(tmp_path / "in.zip")

@@ -1,3 +1,6 @@
+import gzip
+import tracemalloc
+
 import nibabel
 import nrrd
 import numpy as np
@@ -18,9 +21,10 @@ def nifti(path, values=SCAN.hu.T, affine=RAS, edit=lambda image: None):
     return path
 
 
-def nrrd_file(path, space="RAS", signs=(1, 1, 1)):
+def nrrd_file(path, space="RAS", signs=(1, 1, 1), fields=()):
     axes = RAS[:3].T * signs
-    nrrd.write(str(path), SCAN.hu.T, {"space": space, "space directions": axes[:3], "space origin": axes[3]})
+    header = {"space": space, "space directions": axes[:3], "space origin": axes[3], **dict(fields)}
+    nrrd.write(str(path), SCAN.hu.T, header)
     return path
 
 
@@ -71,6 +75,8 @@ def test_a_mask_keeps_its_values(tmp_path):
         ({"values": SCAN.hu.T[..., :4]}, "too few slices"),
         ({"values": (SCAN.hu.T + 1000) / 1200}, "not Hounsfield units"),
         ({"affine": RAS * [2, 1, 1, 1]}, "16 mm apart"),
+        ({"affine": np.eye(4)}, "bare array"),
+        ({"affine": np.diag([-1.0, -1, 1, 1])}, "bare array"),
     ],
 )
 def test_a_volume_that_cannot_be_used_is_refused_by_name(options, cause, tmp_path):
@@ -90,3 +96,46 @@ def test_a_file_cut_short_is_refused(name, write, kept_bytes, tmp_path):
     path.write_bytes(path.read_bytes()[:kept_bytes])
     with pytest.raises(Refusal, match="truncated or damaged"):
         read_volume(path)
+
+
+@pytest.mark.parametrize(("unit", "per_mm"), [("mm", 1), ("", 1), ("cm", 0.1), ("m", 0.001), ("microns", 1000)])
+def test_nrrd_units_are_applied(unit, per_mm, tmp_path):
+    assert_same(read_volume(nrrd_file(tmp_path / "ct.nrrd", signs=per_mm, fields={"space units": [unit] * 3})), SCAN)
+
+
+def test_nrrd_in_an_unknown_unit_is_refused(tmp_path):
+    with pytest.raises(Refusal, match="space units"):
+        read_volume(nrrd_file(tmp_path / "ct.nrrd", fields={"space units": ["px"] * 3}))
+
+
+@pytest.mark.parametrize("encoding", ["raw", "gzip", "bzip2", "ascii"])
+def test_nrrd_is_read_in_every_encoding_and_with_a_last_newline(encoding, tmp_path):
+    path = nrrd_file(tmp_path / "ct.nrrd", fields={"encoding": encoding})
+    path.write_bytes(path.read_bytes() + b"\n")
+    assert_same(read_volume(path), SCAN)
+
+
+@pytest.mark.parametrize("name", ["ct.nrrd", "ct.nhdr"])
+@pytest.mark.parametrize(("encoding", "encode"), [("raw", bytes), ("gzip", gzip.compress)])
+def test_nrrd_with_far_more_data_than_it_declares_is_refused_without_loading_it(name, encoding, encode, tmp_path):
+    path, data = nrrd_file(tmp_path / name, fields={"encoding": encoding}), encode(bytes(2**23))
+    if name == "ct.nhdr":
+        next(tmp_path.glob("ct.raw*")).write_bytes(data)
+    else:
+        path.write_bytes(path.read_bytes().partition(b"\n\n")[0] + b"\n\n" + data)
+    tracemalloc.start()
+    try:
+        with pytest.raises(Refusal):
+            read_volume(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_compressed_nifti_that_fails_its_checksum_is_refused(tmp_path):
+    plain = nifti(tmp_path / "ct.nii").read_bytes()
+    packed = bytearray(gzip.compress(plain, compresslevel=0))
+    packed[len(packed) // 2] ^= 1
+    (tmp_path / "ct.nii.gz").write_bytes(packed)
+    with pytest.raises(Refusal, match="truncated or damaged"):
+        read_volume(tmp_path / "ct.nii.gz")
