@@ -14,7 +14,6 @@ EDGE_MM = 3.0
 FLUID_END_MM = 10.0
 """The same for fluid toward the head or feet. It looks much like spleen or liver, so its label fades early."""
 PADDING_HU = -1000
-"""A pixel that is never above this, in any slice, was not reconstructed, or lies outside the body."""
 
 
 @dataclass
@@ -43,9 +42,10 @@ class Cut:
 
 def find_cuts(volume: Volume, labels: LabelMap) -> dict[Label, Cut]:
     cuts = {label: Cut() for label in Label}
-    seen = volume.hu.max(axis=0) > PADDING_HU
+    ends = _first_and_last_scanned(volume)
+    seen = _is_scanned(volume.hu[ends[0] : ends[1] + 1], axis=0)
     for structure in Structure:
-        for outward, areas_cm2 in _end_slices(volume.grid, labels, structure):
+        for outward, areas_cm2 in _end_slices(volume.grid, labels, structure, ends):
             for label in structure.labels:
                 cuts[label].add(outward, areas_cm2[label])
                 cuts[label].end_slices_cm2 += areas_cm2[label]
@@ -53,6 +53,18 @@ def find_cuts(volume: Volume, labels: LabelMap) -> dict[Label, Cut]:
             for label in structure.labels:
                 cuts[label].add(outward, areas_cm2[label])
     return cuts
+
+
+def _is_scanned(hu: NDArray[np.int16], axis: int | None = None) -> NDArray[np.bool_]:
+    """What is all air, or all zero, is padding or lies outside the body."""
+    return (hu.max(axis=axis) > PADDING_HU) & hu.any(axis=axis)
+
+
+def _first_and_last_scanned(volume: Volume) -> tuple[int, int]:
+    """A volume that was resampled or padded to a set size has blank slices beyond them."""
+    slices = range(len(volume.hu))
+    first, last = (next((at for at in way if _is_scanned(volume.hu[at])), way[0]) for way in (slices, slices[::-1]))
+    return first, last
 
 
 def _is_lengthwise(outward: Floats) -> bool:
@@ -67,10 +79,12 @@ def _counts(voxels: LabelMap) -> Floats:
     return np.bincount(voxels.ravel(), minlength=max(Label) + 1).astype(float)
 
 
-def _end_slices(grid: Grid, labels: LabelMap, structure: Structure) -> Iterator[tuple[Floats, Floats]]:
+def _end_slices(
+    grid: Grid, labels: LabelMap, structure: Structure, ends: tuple[int, int]
+) -> Iterator[tuple[Floats, Floats]]:
     """For each end of the stack, the way out and each label's area there."""
     pixel_cm2 = np.prod(grid.pixel_mm) / 100
-    for end, outward in ((0, -grid.normal), (-1, grid.normal)):
+    for end, outward in zip(ends, (-grid.normal, grid.normal), strict=True):
         margin_mm = (
             _margin_mm(structure, outward) - 0.1
         )  # so that rounding doesn't decide a slice at just that distance

@@ -52,12 +52,22 @@ def test_a_label_that_stops_just_short_of_the_last_thin_slice_is_cut():
     assert measure(*draw(thin, *LUNGS)).left.effusion_status == "not_assessed"
 
 
-def test_a_round_field_of_view_cuts_what_its_matrix_would_hold():
+@pytest.mark.parametrize(("part", "z"), [("base", (-300, 90)), ("apex", (-90, 300))])
+@pytest.mark.parametrize("blank_hu", [-1024, 0])
+def test_blank_slices_that_pad_a_volume_hide_no_cut(part, z, blank_hu):
+    volume, labels = draw(grid_of(depths_mm=steps(-150, 150)), *longer(z))
+    padding = abs(volume.grid.depths_mm) > 110
+    volume.hu[padding], labels[padding] = blank_hu, 0
+    assert measure(volume, labels).left.effusion_reason == f"the scan cuts off the lung's {part}"
+
+
+@pytest.mark.parametrize("blank_hu", [-1024, 0])
+def test_a_round_field_of_view_cuts_what_its_matrix_would_hold(blank_hu):
     volume, labels = draw(grid_of(half_mm=(130, 130)), *LUNGS)
     assert measure(volume, labels).complete
     rows, columns = np.indices(labels.shape[1:]) - 64.5
     outside = np.hypot(rows, columns) > 65
-    volume.hu[:, outside], labels[:, outside] = -1024, 0
+    volume.hu[:, outside], labels[:, outside] = blank_hu, 0
     assert measure(volume, labels).right.effusion_reason == "the scan cuts off the lung's outer edge"
 
 
