@@ -17,16 +17,24 @@ UNCHANGED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "Referrin
 """A PACS matches on these, so even a value that breaks the standard is kept."""
 MENDED = ("PatientBirthDate", "PatientSex", "StudyDate", "StudyTime")
 ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
+CHARACTER_SETS = {*python_encoding, "ISO_IR 203", "ISO 2022 IR 203"}
+"""pydicom lacks Latin-9. It reads and writes it as Latin-1, which keeps every byte."""
 
 
 def identity_of(header: Dataset) -> Dataset:
-    identity = _copied(header, UNCHANGED) | _mended(header) | _present(header, "IssuerOfPatientID")
-    cleaned = _dataset(identity)
+    character_set = _legal_character_set(header)
+    # Decoding would replace any byte that the character set lacks, and the PACS would then see another patient.
+    copy = _undecoded if character_set else _copied
+    issuer = {keyword: value for keyword, value in copy(header, ("IssuerOfPatientID",)).items() if value}
+    cleaned = _dataset(copy(header, UNCHANGED) | issuer | _mended(header))
     for keyword in ISSUERS:
-        issuers = [_dataset(_issuer(item)) for item in header.get(keyword) or () if isinstance(item, Dataset)]
+        try:
+            issuers = [_dataset(_issuer(item)) for item in header.get(keyword) or () if isinstance(item, Dataset)]
+        except Exception:  # An anonymiser wrote text over the sequence, and pydicom has no one exception for that.
+            continue
         if issuers and issuers[0]:
             setattr(cleaned, keyword, issuers[:1])
-    cleaned.SpecificCharacterSet = _character_set(header, cleaned)
+    cleaned.SpecificCharacterSet = character_set or _character_set_for(cleaned)
     return cleaned
 
 
@@ -83,6 +91,11 @@ def _copied(header: Dataset, keywords: tuple[str, ...]) -> dict[str, object]:
     return {keyword: header.get(keyword) for keyword in keywords}
 
 
+def _undecoded(header: Dataset, keywords: tuple[str, ...]) -> dict[str, object]:
+    values = {keyword: getattr(header.get_item(keyword), "value", None) for keyword in keywords}
+    return {keyword: value.rstrip(b"\0 ") if isinstance(value, bytes) else value for keyword, value in values.items()}
+
+
 def _present(header: Dataset, *keywords: str) -> dict[str, object]:
     return {keyword: value for keyword, value in _copied(header, keywords).items() if value}
 
@@ -94,13 +107,17 @@ def _dataset(values: dict[str, object]) -> Dataset:
     return dataset
 
 
-def _character_set(header: Dataset, identity: Dataset) -> str | list[str]:
+def _legal_character_set(header: Dataset) -> str | list[str] | None:
     """The source's own where it is a legal one: the PACS is known to read it, and names keep their bytes."""
     declared = header.get("SpecificCharacterSet") or ""
     if isinstance(declared, str):
-        if declared in python_encoding and declared not in ("", "ISO_IR 6") and not declared.startswith("ISO 2022"):
+        if declared in CHARACTER_SETS and declared not in ("", "ISO_IR 6") and not declared.startswith("ISO 2022"):
             return declared
-    elif all(term in python_encoding and (not term or term.startswith("ISO 2022")) for term in declared):
+    elif all(term in CHARACTER_SETS and (not term or term.startswith("ISO 2022")) for term in declared):
         return list(declared)
+    return None
+
+
+def _character_set_for(identity: Dataset) -> str:
     text = "".join(str(element.value) for element in identity.iterall() if element.VR != "SQ")
     return "ISO_IR 100" if max(text, default="") <= "\xff" else "ISO_IR 192"

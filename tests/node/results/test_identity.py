@@ -107,9 +107,28 @@ def test_what_a_pacs_matches_on_is_kept_even_if_it_breaks_the_standard(tmp_path)
         assert {keyword: result.get(keyword) for keyword in identity} == identity
 
 
+def test_an_issuer_sequence_that_was_overwritten_with_text_is_left_out(tmp_path):
+    stack, tag = read_stack(save_images(ct_images(speckle()[0]), tmp_path / "source")), Tag(0x00080051)
+    stack.header[tag] = RawDataElement(tag, None, 4, b"ANON", 0, True, True)
+    assert all(tag not in pydicom.dcmread(each.path) for each in written(tmp_path, stack=stack).objects)
+
+
 def test_a_series_number_that_is_no_number_is_left_unsaid(tmp_path):
     paths = save_images(ct_images(speckle()[0]), tmp_path / "source")
     stack = read_stack(paths)
     stack.header["SeriesNumber"] = RawDataElement(Tag("SeriesNumber"), "IS", 2, b"1a", 0, False, True)
     written(tmp_path, stack=stack)
     assert pydicom.dcmread(tmp_path / "seg.dcm").SeriesDescription == "pleura SEG, research"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
+@pytest.mark.parametrize(
+    "character_set", ["ISO_IR 192", "ISO_IR 13", "ISO_IR 127", "ISO_IR 203", ["", "ISO 2022 IR 87"]]
+)
+def test_bytes_that_the_declared_character_set_lacks_are_kept(character_set, tmp_path):
+    keywords = ("PatientName", "PatientID", "IssuerOfPatientID", "AccessionNumber", "StudyID")
+    odd = b"M\xfc\x8e\x8e-1"
+    _, results = through_results(tmp_path, SpecificCharacterSet=character_set, **dict.fromkeys(keywords, odd))
+    for result in map(pydicom.dcmread, results):
+        assert {result.get_item(keyword).value for keyword in keywords} == {odd}
+        assert result.SpecificCharacterSet == character_set

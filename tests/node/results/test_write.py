@@ -61,6 +61,7 @@ def test_a_replacement_names_what_it_replaces(tmp_path):
     assert [report.CompletionFlag for report in reports] == ["PARTIAL", "COMPLETE"]
     predecessor = reports[1].PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
     assert predecessor.ReferencedSOPInstanceUID == reports[0].SOPInstanceUID
+    assert old.document["warnings"] == ["Partial result: the series ends inside the lungs."]
     assert new.document["warnings"] == ["This result replaces the one in series 9001, 9002, 9003."]
     assert not validator_errors(*(each.path for each in new.objects))
 
