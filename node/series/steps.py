@@ -9,6 +9,8 @@ from pleura.node.refusal import Refusal
 
 MAX_STEP_MM = 10
 _ROUNDING_MM = 0.11
+_FADING_MM = 10
+"""The label of fluid can stop this far short of a gap, as of the end of a scan, though the fluid goes on."""
 
 
 def holes(grid: Grid) -> NDArray[np.bool_]:
@@ -35,7 +37,8 @@ def check_no_gap_in_chest(grid: Grid, labels: LabelMap) -> None:
     """A gap elsewhere, as between a neck and a chest, does no harm. Only the labels tell where the chest is."""
     wide = np.flatnonzero(gaps(grid))
     if len(wide) and len(chest := np.flatnonzero(labels.any(axis=(1, 2)))):
-        wide = wide[(wide + 1 >= chest[0]) & (wide <= chest[-1])]
+        start_mm, end_mm = grid.depths_mm[chest[[0, -1]]] + (-_FADING_MM, _FADING_MM)
+        wide = wide[(grid.depths_mm[wide + 1] > start_mm) & (grid.depths_mm[wide] < end_mm)]
     if len(wide):
         steps, axis = np.diff(grid.depths_mm), np.argmax(abs(grid.normal))
         widest = wide[np.argmax(steps[wide])]

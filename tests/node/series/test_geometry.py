@@ -57,8 +57,8 @@ def test_a_hole_is_noted_but_a_lasting_change_of_step_or_rounding_is_not(depths,
     assert any("missing" in note for note in stack.notes) == hole
 
 
-@pytest.mark.parametrize(("chest", "refused"), [((0, 3), False), ((6, 9), False), ((0, 4), True), ((5, 9), True)])
-def test_a_wide_gap_is_refused_only_where_the_chest_reaches_it(chest, refused):
+@pytest.mark.parametrize(("chest", "refused"), [((0, 2), False), ((7, 9), False), ((0, 3), True), ((6, 9), True)])
+def test_a_wide_gap_is_refused_only_where_the_chest_comes_near_it(chest, refused):
     grid = at_depths(0, 5, 10, 15, 20, 60, 65, 70, 75, 80).grid
     labels = np.zeros(grid.shape, np.uint8)
     labels[chest[0] : chest[1] + 1, 8, 8] = 1
