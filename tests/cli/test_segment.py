@@ -14,6 +14,7 @@ import pleura.node
 from pleura.cli import app
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.segmenter import Segmenter
+from pleura.nets.volume import Volume
 from pleura.node.synthetic import write_series
 from tests.node.series.scans import scan
 
@@ -86,6 +87,15 @@ def test_broken_uids_give_the_volumes_and_a_nifti_label_map(tmp_path):
     (folder,) = (tmp_path / "out").iterdir()
     assert written(folder) == ["labels.nii.gz", "result.json"]
     assert "Frame of Reference" in json.loads((folder / "result.json").read_text())["warnings"][-1]
+
+
+@pytest.mark.usefixtures("remembered_labels")
+def test_a_patient_with_no_identity_does_not_overwrite_the_last_one_from_the_same_path(tmp_path):
+    blank = {"StudyInstanceUID": "0", "SeriesInstanceUID": "0", "StudyDate": ""}
+    for volume in (CHEST, Volume(CHEST.hu + 1, CHEST.grid), CHEST):
+        write_series(volume, tmp_path / "cd", **blank)
+        run(tmp_path / "cd", "--out", tmp_path / "out")
+    assert len(written(tmp_path / "out")) == 2
 
 
 @pytest.mark.usefixtures("remembered_labels")
