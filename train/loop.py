@@ -27,7 +27,8 @@ class Objective(nn.Module):
         with torch.no_grad():
             heads = network.eval().heads(torch.zeros(1, recipe.preprocessing.channels, *[2 * network.multiple] * 2))
         count = 1 + len(heads.decoder) + len(heads.skips)
-        self.loss = MultiLevelLoss(count) if recipe.loss == "multi-level" else NestedHybridLoss()
+        multi_level = recipe.loss == "multi-level"
+        self.loss = MultiLevelLoss(count, recipe.free_loss_weights) if multi_level else NestedHybridLoss()
 
     def forward(self, image: Tensor, mask: Tensor, side: Tensor) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):

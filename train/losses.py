@@ -54,20 +54,21 @@ def _pairs(heads: list[Tensor], mask: Tensor) -> list[tuple[Tensor, Tensor]]:
 class MultiLevelLoss(nn.Module):
     """MSDC-AM, eq. 6. The weights start in the ratio 1 : 2 : 3 : 4.
 
-    Left free, they run to whichever head has the lowest loss and starve the output. So each keeps half of its start.
+    Left `free`, they run to the head with the lowest loss and starve the output. Else each keeps half of its start.
     """
 
     start: Tensor
 
-    def __init__(self, heads: int) -> None:
+    def __init__(self, heads: int, free: bool = False) -> None:
         super().__init__()
+        self.kept = 0.0 if free else 0.5
         ratios = torch.arange(1.0, heads + 1)
         self.register_buffer("start", ratios / ratios.sum(), persistent=False)
         self.log_weights = nn.Parameter(ratios.log())
 
     @property
     def weights(self) -> Tensor:
-        return (self.start + self.log_weights.softmax(0)) / 2
+        return self.log_weights.softmax(0).lerp(self.start, self.kept)
 
     def forward(self, heads: Heads, mask: Tensor) -> Tensor:
         pairs = _pairs([*heads.skips, *heads.decoder, heads.output], mask)

@@ -32,11 +32,13 @@ class Data:
 class Augmentation:
     warp: bool = True
     appearance: bool = True
-    """Kernel, noise, contrast and field of view. For CT only, like the two below."""
+    """Kernel, noise, contrast and field of view. For CT only, like those below."""
     effusions: float = 0.0
     """The share of fluid-free sides that get a simulated effusion."""
     mimics: float = 0.0
     """The share of sides that get a simulated look-alike, such as a tumour."""
+    dark_organs: float = 0.0
+    """The share of fluid-free samples whose solid organs are made as dark as water."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Recipe:
     """`name`, `size`, and any setting of that network."""
     loss: Literal["multi-level", "nested-hybrid"]
     schedule: Schedule
+    free_loss_weights: bool = False
+    """Lets the multi-level loss learn its weights without a floor, as published."""
     seed: int = 0
     parent: str | None = None
     """The version to fine-tune, or "current". Its network and preprocessing replace the recipe's."""

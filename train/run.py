@@ -119,23 +119,25 @@ class Run:
         return Card(*parts, commit=_commit(), parent=recipe.parent)
 
     def _held_out_dice(self, model: Model) -> dict[str, float]:
-        """By case, for those with an expert's mask that is not empty."""
+        """By case, for those with an expert's mask that is not empty. A voxel on the wrong side is wrong."""
         scores = {}
         for case in filter(self._is_expert, self.held_out):
             assert self.dataset is not None
             scan = self.dataset.load(case)
-            if (truth := np.isin(scan.labels, self.recipe.structure.labels)).any():
-                found = _mask(model, scan)
-                scores[case.id] = round(float(2 * (found & truth).sum() / (found.sum() + truth.sum())), 4)
+            truth = scan.labels * np.isin(scan.labels, self.recipe.structure.labels)
+            if truth.any():
+                found = _labels(model, scan)
+                hits = np.count_nonzero(found[found == truth])
+                scores[case.id] = round(2 * hits / (np.count_nonzero(found) + np.count_nonzero(truth)), 4)
         return scores
 
 
-def _mask(model: Model, scan: Scan) -> np.ndarray:
+def _labels(model: Model, scan: Scan) -> np.ndarray:
     if scan.grid is None:
-        return model.segment_picture(torch.from_numpy(scan.values[0])).numpy()[None]
+        return model.segment_picture(torch.from_numpy(scan.values[0])).numpy()[None] * model.card.structure.labels[0]
     labelling = Labelling(Volume(scan.values, scan.grid))
     labelling.add(model)
-    return labelling.labels > 0
+    return labelling.labels
 
 
 def _parent(recipe: Recipe, registry: Registry) -> Card | None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pleura.nets.labels import Structure
+from pleura.nets.labels import Label, Structure
 from pleura.nets.model import context_indices, to_channels
 from pleura.nets.sweep import TISSUE_HU
 from pleura.nets.volume import AIR_HU
@@ -17,6 +17,7 @@ from pleura.train.draws import Draws
 from pleura.train.recipe import Recipe
 from pleura.train.simulation import add_effusion, add_mimic
 from pleura.train.simulation.hemithorax import hemithorax
+from pleura.train.simulation.organs import darken_organs
 
 BOTH_SIDES_MM = 260
 """A narrower crop holds one side of the chest, so only that side is simulated."""
@@ -67,6 +68,8 @@ class Sampler:
         if preprocessing.spacing_mm:
             if field[1] * preprocessing.spacing_mm[2] < BOTH_SIDES_MM:
                 sides = [draws.index([1, 1])]
+            if draws.chance(augmentation.dark_organs) and not case.areas[slices, Label.RIGHT_EFFUSION :].any():
+                darken_organs(values, labels, preprocessing.spacing_mm[1], draws)
             for left in sides:
                 self._simulate(case, slices, left, values, labels, draws)
             if augmentation.appearance and draws.chance(0.06):

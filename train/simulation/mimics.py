@@ -21,7 +21,7 @@ def tumour(side: Hemithorax, draws: Draws) -> None:
     radius_mm, lung = draws.uniform(12, 42), side.labels == side.lung_label
     at = lung & (side.y > side.y.mean()) if draws.chance(0.6) else lung
     mass = _blob(side, draws, at, radius_mm) + draws.uniform(0, 1.5) * side.noise(3.5)
-    tissue = draws.uniform(26, 80) + draws.uniform(2, 12) * side.noise(8)
+    tissue = draws.uniform(20, 75) + draws.uniform(2, 12) * side.noise(8)
     if draws.chance(0.35):
         tissue = torch.lerp(tissue, fluid_hu(side, draws) + 8, (mass / 5 - draws.uniform(1, 2.5)).clamp(0, 1))
     side.paint(mass, side.cavity, tissue, 0, draws.uniform(2, 5))
