@@ -65,7 +65,10 @@ class Model:
         padding = (0, -width % self.network.multiple, 0, -height % self.network.multiple)
         channels = F.pad(to_channels(values, self.card.preprocessing), padding)
         with torch.autocast("cuda", enabled=self.device.type == "cuda"):
-            return self.network(channels)[..., :height, :width].float()
+            logits = self.network(channels)[..., :height, :width].float()
+        if not logits.sum().isfinite():  # It would pass for "nothing found".
+            raise ModelError(f"{self.card.version} gave values that are not numbers on {self.device}; try the CPU.")
+        return logits
 
     def segment_picture(self, picture: Tensor) -> Tensor:
         """The mask of one (height, width) picture, for a model that was trained on pictures."""

@@ -71,6 +71,10 @@ class Registry:
     def current(self, structure: Structure) -> Card:
         """The version last promoted, or else the newest shipped one."""
         if promoted := self._promotions(structure):
+            if promoted[-1] not in self:
+                raise ModelError(
+                    f"The promoted version {promoted[-1]} is gone; run `pleura models rollback {structure}`."
+                )
             return self.card(promoted[-1])
         shipped = (read_card(card.parent) for card in SHIPPED.glob(f"*/{CARD}"))
         return max((card for card in shipped if card.structure == structure), key=lambda card: card.created)

@@ -37,21 +37,29 @@ def sweep(model: Model, hu: Tensor, seeds: Slices, progress: Progress) -> Tensor
     It starts at the `seeds` and spreads for as long as it finds the structure, so nothing can outgrow its range.
     """
     sided = torch.zeros_like(hu)
-    if not seeds.any():
-        return sided
-    rows, columns = body_field(hu[span(seeds)])
+    if seeds.any():
+        rows, columns = body_field(hu[span(seeds)])
+        inside = sided[:, rows, columns]
+        _spread(model, hu[:, rows, columns], inside, seeds, progress)
+        # Where a tight field of view leaves out the chest wall, lung goes on beyond all that is tissue.
+        edges = torch.cat([inside[:, [0, -1]].flatten(), inside[:, :, [0, -1]].flatten()])
+        if inside.shape != sided.shape and (edges.abs() > 0.5).any():
+            _spread(model, hu, sided.zero_(), seeds, lambda _: None)
+    return sided
+
+
+def _spread(model: Model, hu: Tensor, sided: Tensor, seeds: Slices, progress: Progress) -> None:
     visited, found = np.zeros_like(seeds), np.zeros_like(seeds)
     while len(waiting := np.flatnonzero((seeds | ndimage.maximum_filter1d(found, 2 * REACH + 1)) & ~visited)):
         batch = waiting[: model.batch]
         slices = torch.from_numpy(batch).to(hu.device)
         try:
-            logits = model.logits(hu[:, rows, columns][context_indices(slices, len(hu), model.card.preprocessing)])
+            logits = model.logits(hu[context_indices(slices, len(hu), model.card.preprocessing)])
         except torch.OutOfMemoryError:
             if model.batch == 1:
                 raise
             model.batch //= 2
             continue
-        sided[slices, rows, columns] = logits[:, 0].sigmoid().copysign(logits[:, 1])
+        sided[slices] = logits[:, 0].sigmoid().copysign(logits[:, 1])
         visited[batch], found[batch] = True, (logits[:, 0].amax((1, 2)) > 0).cpu().numpy()
         progress(visited.mean())
-    return sided

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from pleura.nets.card import Preprocessing
 from pleura.nets.files import replacing
@@ -38,18 +39,29 @@ class Prepared:
 def prepare(scan: Scan, preprocessing: Preprocessing) -> Prepared:
     if scan.grid is None or preprocessing.spacing_mm is None:
         size = [preprocessing.picture_size or side for side in scan.values.shape[1:]]
-        values, mask = (resize_pictures(torch.tensor(x)[None], size)[0] for x in (scan.values, scan.labels > 0))
-        return Prepared(values.round().short().numpy(), (mask > 0.5).numpy() * scan.labels.max())
-    upright = Upright(scan.grid, preprocessing.spacing_mm)
-    hu = upright.resample(scan.values)
-    field = (slice(None), *body_field(hu))
-    labels, best = torch.zeros_like(hu[field], dtype=torch.uint8), 1 - upright.resample(scan.labels > 0, floor=0)[field]
+
+        def resized(picture: NDArray) -> Tensor:
+            return resize_pictures(torch.tensor(picture)[None], size)[0]
+
+        values, labels = resized(scan.values), _likeliest(scan.labels, resized)
+    else:
+        upright = Upright(scan.grid, preprocessing.spacing_mm)
+        hu = upright.resample(scan.values)
+        field = (slice(None), *body_field(hu))
+        values, labels = hu[field], _likeliest(scan.labels, lambda mask: upright.resample(mask, floor=0)[field])
+    return Prepared(values.round().short().numpy(), labels.numpy())
+
+
+def _likeliest(labels: LabelMap, resample: Callable[[NDArray], Tensor]) -> Tensor:
+    """For each resampled voxel, the label that fills most of it."""
+    best = 1 - resample(labels > 0)
+    likeliest = torch.zeros_like(best, dtype=torch.uint8)
     for label in Label:
-        if (mask := scan.labels == label).any():
-            share = upright.resample(mask, floor=0)[field]
-            labels[share > best] = label
+        if (mask := labels == label).any():
+            share = resample(mask)
+            likeliest[share > best] = label
             best = torch.maximum(best, share)
-    return Prepared(hu[field].round().short().numpy(), labels.numpy())
+    return likeliest
 
 
 def cached(folder: Path, key: str, load: Callable[[], Scan], preprocessing: Preprocessing) -> Prepared:

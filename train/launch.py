@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ from torch import distributed
 
 from pleura.nets.card import Card
 from pleura.nets.model import best_device
+from pleura.train.dataset import DataError
 from pleura.train.loop import rank
 from pleura.train.monitor import monitor
 from pleura.train.run import Run
+
+PATIENCE = timedelta(hours=2)
+"""The other processes wait while the first scores a fold."""
 
 
 @contextmanager
@@ -26,7 +31,7 @@ def training_device(name: str | None) -> Iterator[torch.device]:
         return
     if device.type == "cuda":
         torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
         yield device
     finally:
@@ -35,9 +40,15 @@ def training_device(name: str | None) -> Iterator[torch.device]:
 
 def train_all(folds: list[Run], last: Run, version: str, runs: Path, device: torch.device) -> Iterator[Card]:
     """Each of `folds`, and then `last`, whose card carries their scores. Only rank 0 yields the cards."""
+    names = [f"{version}-fold{run.fold}" for run in folds]
+    for run, name in zip([*folds, last], [*names, version], strict=True):
+        if not run.finished_as(name):
+            run.registry.check_new_name(name)
+    if folds and len({frozenset(case.id for case in run.held_out) for run in folds}) == 1:
+        raise DataError("Cross-validation needs patients that the parent never saw, and a recipe with data.experts on.")
     scores: dict[str, float] = {}
-    for run in folds:
-        if card := _finish(run, f"{version}-fold{run.fold}", runs, device):
+    for run, name in zip(folds, names, strict=True):
+        if card := _finish(run, name, runs, device):
             scores |= card.metrics["held_out_dice"]
             yield card
     if card := _finish(last, version, runs, device, {"cross_validation_dice": scores} if folds else None):
@@ -48,7 +59,7 @@ def _finish(
     run: Run, name: str, runs: Path, device: torch.device, metrics: dict[str, Any] | None = None
 ) -> Card | None:
     """Train, unless the same command has already finished this run."""
-    if name in run.registry and run.made(card := run.registry.card(name)):
+    if card := run.finished_as(name):
         return None if rank() else card
     if rank():
         return run.train(name, runs, device)

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
 from pleura.nets.files import replacing
 from pleura.nets.network import Network
+from pleura.train.dataset import DataError
 from pleura.train.losses import MultiLevelLoss, NestedHybridLoss, side_loss
 from pleura.train.optimizers import learning_rate, make_optimizers
 from pleura.train.recipe import Recipe
@@ -55,16 +58,12 @@ def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path,
     recipe, schedule = sampler.recipe, sampler.recipe.schedule
     objective = Objective(network, recipe).to(sampler.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizers = make_optimizers(objective, schedule)
-    parts = [objective, *optimizers]
+    parts: list[nn.Module | Optimizer] = [objective, *optimizers]
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     epoch_steps = max(epoch_slices // (schedule.batch * processes), 1)
     steps = schedule.steps or (schedule.epochs or 0) * epoch_steps
 
-    done = 0
-    if checkpoint.exists():
-        done, states = torch.load(checkpoint, sampler.device, weights_only=True)
-        for part, state in zip(parts, states, strict=True):
-            part.load_state_dict(state)
+    done = _resume(checkpoint, parts, sampler.device) if checkpoint.exists() else 0
     shared = DistributedDataParallel(objective) if processes > 1 else objective
 
     for step in range(done, steps):
@@ -72,7 +71,8 @@ def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path,
         loss = shared.train()(batch.image, batch.mask, batch.side)
         objective.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(objective.parameters(), LARGEST_GRADIENT, error_if_nonfinite=True)
+        if not nn.utils.clip_grad_norm_(objective.parameters(), LARGEST_GRADIENT).isfinite():
+            raise DataError(f"Training diverged at step {step + 1}; lower the recipe's schedule.learning_rate.")
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
@@ -81,3 +81,14 @@ def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path,
                 with replacing(checkpoint) as file:
                     torch.save((step + 1, [part.state_dict() for part in parts]), file)
             watch(Step(step + 1, steps, loss.item(), rate, batch, objective))
+
+
+def _resume(checkpoint: Path, parts: list[nn.Module | Optimizer], device: torch.device) -> int:
+    """Returns how many steps were done."""
+    try:
+        done, states = torch.load(checkpoint, device, weights_only=True)
+    except (RuntimeError, EOFError, UnpicklingError, OSError) as error:
+        raise DataError(f"The checkpoint {checkpoint} is damaged; delete it to start this run again.") from error
+    for part, state in zip(parts, states, strict=True):
+        part.load_state_dict(state)
+    return done

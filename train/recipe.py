@@ -14,6 +14,8 @@ from pleura.nets.labels import Structure
 from pleura.train.dataset import DataError
 
 BUILT_IN = Path(__file__).with_name("recipes")
+LENGTHS = {"steps", "epochs"}
+"""An override of either takes the place of both."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Recipe:
             raise DataError("A recipe's preprocessing.windows must each be [low, high].")
         if not 0 <= self.data.phantoms <= 1 or self.data.expert_weight <= 0:
             raise DataError("A recipe's data.phantoms must be from 0 to 1, and data.expert_weight above 0.")
+        if min(self.seed, schedule.learning_rate, schedule.weight_decay) < 0:
+            raise DataError("A recipe's seed, learning rate and weight decay can't be negative.")
         if self.data.folds < 2:
             raise DataError("A recipe's data.folds must be at least 2; use --all to hold nobody out.")
 
@@ -116,6 +120,8 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     def merge(key: str, value: Any) -> Any:
         return _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
 
+    if changes.keys() & LENGTHS:
+        base = {key: value for key, value in base.items() if key not in LENGTHS}
     return base | {key: merge(key, value) for key, value in changes.items()}
 
 

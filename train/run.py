@@ -54,8 +54,12 @@ class Run:
         identity = self.settings, self.architecture, fingerprint(self.training)
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
 
-    def made(self, card: Card) -> bool:
-        return card.recipe == self.settings and card.data.fingerprint == fingerprint(self.training)
+    def finished_as(self, version: str) -> Card | None:
+        """The card of that version, if this very run made it."""
+        if version not in self.registry:
+            return None
+        card = self.registry.card(version)
+        return card if (card.recipe, card.data.fingerprint) == (self.settings, fingerprint(self.training)) else None
 
     def train(
         self,
@@ -120,7 +124,7 @@ class Run:
 
     def _held_out_dice(self, model: Model) -> dict[str, float]:
         """By case, for those with an expert's mask that is not empty. A voxel on the wrong side is wrong."""
-        scores = {}
+        scores: dict[str, float] = {}
         for case in filter(self._is_expert, self.held_out):
             assert self.dataset is not None
             scan = self.dataset.load(case)
@@ -128,7 +132,7 @@ class Run:
             if truth.any():
                 found = _labels(model, scan)
                 hits = np.count_nonzero(found[found == truth])
-                scores[case.id] = round(2 * hits / (np.count_nonzero(found) + np.count_nonzero(truth)), 4)
+                scores[case.id] = round(float(2 * hits / (np.count_nonzero(found) + np.count_nonzero(truth))), 4)
         return scores
 
 

@@ -6,6 +6,7 @@ from pleura.nets.labels import Label
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import ModelError
 from pleura.nets.segmenter import Segmenter
+from pleura.nets.sweep import sweep
 from pleura.nets.volume import Grid, Volume
 
 
@@ -58,3 +59,23 @@ def test_the_batch_shrinks_when_memory_runs_out(phantom, labels):
 def test_a_model_of_the_wrong_structure_is_refused(segmenter):
     with pytest.raises(ModelError, match="not a model of the lung"):
         Segmenter.load(lung=segmenter.versions["effusion"])
+
+
+def test_values_that_are_not_numbers_never_pass_for_an_empty_mask(phantom):
+    segmenter = Segmenter.load()
+    segmenter.effusion.network.register_forward_hook(lambda *call: call[-1] * torch.nan)
+    with pytest.raises(ModelError, match="not numbers"):
+        segmenter(phantom)
+
+
+def test_a_structure_is_followed_beyond_the_tissue_and_beyond_its_seeds(segmenter):
+    class Aerated:  # stands in for a network, so that only the sweep is under test
+        batch, card = 4, segmenter.lung.card
+
+        def logits(self, values):
+            return torch.where(values[:, 2:4] == -800, 9.0, -9.0)
+
+    hu = torch.full((30, 40, 80), -1024.0)
+    hu[:, 10:30, 30:50], hu[5:25, 12:28, 50:76] = 40, -800
+    found = sweep(Aerated(), hu, np.arange(30) == 12, lambda _: None).abs() > 0.5
+    assert torch.equal(found, hu == -800)

@@ -16,6 +16,7 @@ def test_every_built_in_recipe_names_a_network(name):
 def test_an_override_changes_one_setting_and_keeps_its_neighbours():
     schedule = read_recipe("smoke", ["schedule.steps=7"]).schedule
     assert (schedule.steps, schedule.batch) == (7, 8)
+    assert read_recipe("paper-dbif", ["schedule.steps=7"]).schedule.epochs is None
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_an_override_changes_one_setting_and_keeps_its_neighbours():
         ("schedule.step=7", "no setting schedule.step; the nearest is schedule.steps"),
         ("schedule.steps='many'", "schedule.steps is 'many', but must be of type int"),
         ("schedule.steps=0", "at least 1"),
-        ("schedule.epochs=3", "not both"),
+        ("schedule={epochs=3, steps=3}", "not both"),
         ("structure='heart'", "must be lung or effusion"),
         ("schedule.fields=[128, 128]", "must be a list"),
         ("preprocessing.context=[1, 2]", "include 0"),

@@ -12,6 +12,7 @@ from pleura.train.recipe import read_recipe
 from pleura.train.sampler import Sampler
 from pleura.train.simulation import ABDOMINAL_MIMICS, EFFUSIONS, MIMICS, fluid, mimics
 from pleura.train.simulation.hemithorax import hemithorax
+from pleura.train.simulation.organs import darken_organs
 
 GRID, CPU = Preprocessing(), torch.device("cpu")
 
@@ -82,3 +83,19 @@ def test_samples_repeat_with_their_step_and_keep_the_left_on_the_right_of_the_im
     for side in batch.side[:, 0]:
         if side.min() < -0.5 and side.max() > 0.5:
             assert (side < -0.5).nonzero()[:, 1].float().mean() < (side > 0.5).nonzero()[:, 1].float().mean()
+
+
+def test_a_darkened_liver_is_as_dense_as_water_and_the_lung_is_untouched(chest):
+    slices = np.flatnonzero(chest.areas[:, Label.RIGHT_LUNG])[3:5]
+    before, labels = torch.tensor(chest.values[slices]).float(), torch.tensor(chest.labels[slices])
+    hu = before.clone()
+    darken_organs(hu, labels, 1.5, Draws([0], CPU))
+    liver = (slice(None), hu.shape[1] // 2, slice(hu.shape[2] // 2 - 50, hu.shape[2] // 2 - 30))
+    assert hu[liver].median() < 40 < 55 < before[liver].median()
+    assert torch.equal(hu[labels > 0], before[labels > 0])
+
+
+def test_a_resized_picture_keeps_each_structure():
+    labels = np.repeat(np.uint8([0, 1, 3]), 8)[None, None].repeat(24, 1)
+    prepared = prepare(Scan(labels.astype(np.int16), labels, None), Preprocessing(None, picture_size=6))
+    assert prepared.labels[0, 0].tolist() == [0, 0, 1, 1, 3, 3]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
@@ -49,7 +50,7 @@ def test_a_killed_run_resumes_to_the_same_weights(runs):
             "train",
             "smoke",
             "--set",
-            "schedule.steps=45",
+            "schedule={steps=45, checkpoint_steps=20}",
             "--runs",
             runs,
             "--version",
@@ -61,21 +62,28 @@ def test_a_killed_run_resumes_to_the_same_weights(runs):
         wait_for(lambda: any((runs / "killed").glob("checkpoint-*.pt")))
         process.kill()
     assert "killed" not in Registry()
+    logs_before = set((runs / "killed").glob("events*"))
     subprocess.run(command("killed"), check=True)
 
     assert Registry().card("killed").sha256 == Registry().card("straight").sha256
+    (log,) = set((runs / "killed").glob("events*")) - logs_before
+    resumed = EventAccumulator(str(log)).Reload().Scalars("loss")
+    assert resumed[0].step > 20
     curves = EventAccumulator(str(runs / "straight")).Reload()
     assert curves.Scalars("loss")[-1].value < 0.7 * curves.Scalars("loss")[0].value
     assert "overlays" in curves.Tags()["images"]
     assert "loss weights/w1" in curves.Tags()["scalars"]
 
 
-def test_two_processes_train_one_version_on_twice_the_samples(runs):
-    arguments = ["smoke", "--set", "schedule.steps=4", "--version"]
-    launch = [PROGRAMS / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "--no-python"]
-    subprocess.run([*launch, PROGRAMS / "pleura", "train", *arguments, "two", "--runs", runs], check=True)
-    assert train(runs, *arguments, "one")[0] == 0
-    assert Registry().card("two").sha256 != Registry().card("one").sha256
+def test_two_processes_learn_from_the_samples_of_both(runs):
+    def first_layer(processes):
+        launch = [PROGRAMS / "torchrun", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+        command = [*launch, "--no-python", PROGRAMS / "pleura", "train", "smoke", "--runs", runs]
+        changes = ["--set=schedule.steps=3", "--set=network.name='dbif'", "--set=loss='nested-hybrid'"]
+        subprocess.run([*command, *changes, f"--version=by-{processes}"], check=True)
+        return load(Registry().weights(f"by-{processes}"))["encoder.levels.0.0.conv.weight"]
+
+    assert abs(first_layer(2) - first_layer(1)).max() > 1e-3  # far more than a count of threads can change
 
 
 def test_cross_validation_of_a_fine_tune_scores_each_patient_once(runs, tmp_path):
@@ -112,6 +120,8 @@ def test_the_published_recipes_run_when_shrunk(runs, tmp_path, recipe):
         (["nonsense"], "no recipe 'nonsense'"),
         (["lung-base"], "name a data set"),
         (["smoke", "--from", "nobody"], "no model version"),
+        (["smoke", "--cross-validate"], "patients that the parent never saw"),
+        (["smoke", "--set", "schedule.learning_rate=1e30"], "diverged"),
         (["smoke", "--fold", "9"], "no fold 9"),
         (["smoke", "--set", "network.depth=3"], "no setting 'depth'"),
         (["smoke", "--set", "schedule.fields=[[50,50]]"], "multiples of 16"),
