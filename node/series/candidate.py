@@ -13,7 +13,7 @@ from pleura.node.series import ranking, steps
 from pleura.node.series.decoding import decode
 from pleura.node.series.dicom_file import read_header
 from pleura.node.series.encodings import SOP_CLASSES
-from pleura.node.series.hounsfield import check_hounsfield
+from pleura.node.series.hounsfield import check_hounsfield, check_no_blank_slice
 from pleura.node.series.identity import Series, is_uid
 from pleura.node.series.slices import Image, Slice
 from pleura.node.series.stack import Stack
@@ -60,6 +60,7 @@ class Candidate:
         """Decode the pixels. Raises Refusal if they are damaged or not Hounsfield units."""
         volume = Volume(self._decode(), self.grid)
         check_hounsfield(volume.hu)
+        check_no_blank_slice(volume.hu)
         frames = tuple(each.source for each in self.slices)
         header = read_header(self.slices[0].image.pixels.path)
         notes = (*self.notes, *self._image_notes())

@@ -1,5 +1,7 @@
 """Hounsfield units: converting to them, and noticing values that can't be."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,3 +39,11 @@ def check_hounsfield(hu: NDArray[np.int16]) -> None:
         f"Its values are not Hounsfield units (HU), or it shows no lungs: they run from {sample.min()} to "
         f"{sample.max()}, and {sign}; send a chest CT as the scanner wrote it, with no window or normalisation."
     )
+
+
+def check_no_blank_slice(hu: NDArray[np.int16]) -> None:
+    """A failed copy can leave a file of the right length that is all zeros. Beyond the body, a blank is padding."""
+    filled = np.flatnonzero([plane.min() < plane.max() for plane in hu])
+    for before, after in pairwise(filled):
+        if after > before + 1 and all(np.mean(hu[index] > -200) > 0.02 for index in (before, after)):
+            raise Refusal("Slices inside the body are blank, so their pixel data is damaged; send the series again.")

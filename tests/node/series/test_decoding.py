@@ -241,6 +241,16 @@ def test_pixels_of_another_size_than_the_header_says_are_refused(syntax, tmp_pat
     assert_refused(series, tmp_path, "damaged")
 
 
+def test_a_slice_of_zeros_is_refused_inside_the_body_and_is_padding_at_its_end(tmp_path):
+    def blanked(index):
+        series = images()
+        series[index].PixelData = bytes(len(series[index].PixelData))
+        return series
+
+    assert_refused(blanked(5), tmp_path / "inside", "blank")
+    assert read(blanked(0), tmp_path / "end").volume.hu.shape == scan().hu.shape
+
+
 def test_a_syntax_that_cannot_be_decoded_is_named(tmp_path):
     series = images()
     for image in series:
