@@ -101,7 +101,7 @@ def running_demo(folder: Path) -> Iterator[Demo]:
     with ExitStack() as held:
         for copies in ("orthanc", "spool"):  # The results and the list of jobs stay; a patient's images should not.
             held.callback(shutil.rmtree, folder / copies, ignore_errors=True)
-        destinations: dict[str, Any] = {"folder": {"kind": "folder", "path": folder / "results"}}
+        destinations: dict[str, Any] = {"folder": {"kind": "folder", "path": folder / "results", "create": True}}
         orthanc = held.enter_context(PrivateOrthanc(folder / "orthanc")) if find_orthanc() else None
         if orthanc:
             destinations["orthanc"] = {"kind": "orthanc", "url": orthanc.url}

@@ -22,7 +22,15 @@ MOST_HELD = 1000
 LONGEST_PAUSE_S, LONGEST_HOLD_S = 10, 600
 SETTINGS = ("Node", "Include", "Exclude")
 MODALITY = "/modalities/pleura"
-DEFAULT_NODE = {"AET": "PLEURA", "Host": "127.0.0.1", "Port": 11112}
+DEFAULT_NODE = {
+    "AET": "PLEURA",
+    "Host": "127.0.0.1",
+    "Port": 11112,
+    # Orthanc would let anyone who calls with a known modality's AE title search and retrieve the whole archive.
+    "AllowFind": False,
+    "AllowGet": False,
+    "AllowMove": False,
+}
 
 Rule = dict[str, "str | list[str]"]
 

@@ -9,15 +9,25 @@ from typing import Any, Protocol
 
 import pydicom
 import requests
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import (
+    ComprehensiveSRStorage,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    SecondaryCaptureImageStorage,
+    SegmentationStorage,
+)
 from pynetdicom import build_context
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import code_to_category
 
-from pleura.node.connections import Rejected, Unavailable, associate, call, echo
+from pleura.node.connections import Rejected, Unavailable, associate, call
 from pleura.node.durable import make_folder, write_atomically
 from pleura.node.settings import peers
 
 FAILED_INSTANCES, FAILURE_REASON = "00081198", "00081197"
+DUPLICATE = 0x0111
+"""What a strict PACS says to the object that is sent again after a crash: it has it."""
+SOP_CLASSES = {"seg": SegmentationStorage, "sr": ComprehensiveSRStorage, "summary": SecondaryCaptureImageStorage}
 
 
 @dataclass(frozen=True)
@@ -70,8 +80,8 @@ class Stow:
         if "html" in response.headers.get("Content-Type", ""):
             raise Unavailable("the answer is a web page, not DICOMweb; check the URL")
         if failures := _json(response).get(FAILED_INSTANCES, {}).get("Value"):
-            _raise_failure(int(failures[0].get(FAILURE_REASON, {}).get("Value", [0xC000])[0]))
-        if response.status_code == 409:
+            _raise_if_failed(int(failures[0].get(FAILURE_REASON, {}).get("Value", [0xC000])[0]))
+        elif response.status_code == 409:
             raise Rejected("it answered HTTP 409")
 
     def check(self) -> None:
@@ -85,16 +95,19 @@ class CStore:
 
     def send(self, parcel: Parcel) -> None:
         dataset = pydicom.dcmread(parcel.path)
-        contexts = [build_context(dataset.SOPClassUID, one) for one in (ExplicitVRLittleEndian, ImplicitVRLittleEndian)]
-        with associate(self.peer, self.calling, contexts) as association:
+        with associate(self.peer, self.calling, _contexts(dataset.SOPClassUID)) as association:
             status = association.send_c_store(dataset).get("Status")
         if status is None:
             raise Unavailable("the association broke before the answer came")
-        if code_to_category(status) not in ("Success", "Warning"):
-            _raise_failure(status)
+        _raise_if_failed(status)
 
     def check(self) -> None:
-        echo(self.peer, self.calling)
+        for name in self.peer.objects:
+            try:
+                with associate(self.peer, self.calling, _contexts(SOP_CLASSES[name])):
+                    pass
+            except Rejected:
+                raise Rejected(f"It does not take {SOP_CLASSES[name].name}; leave {name} out of objects.") from None
 
 
 @dataclass(frozen=True)
@@ -104,13 +117,20 @@ class Folder:
     def send(self, parcel: Parcel) -> None:
         study = re.sub(r"[^0-9.]|^\.", "_", parcel.study_uid)[:128]
         folder = self.peer.path / study / parcel.job_name
+        self._check_present()
         make_folder(self.peer.path)
         make_folder(folder, mode=0o777)  # Who may read is decided by the folder above, and by the umask.
         write_atomically(folder / parcel.path.name, parcel.path.read_bytes())
 
     def check(self) -> None:
+        self._check_present()
         nearest = next(folder for folder in (self.peer.path, *self.peer.path.parents) if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()
+
+    def _check_present(self) -> None:
+        """With a share unmounted, making its folder would put the results on the local disk."""
+        if not self.peer.create and not self.peer.path.is_dir():
+            raise Unavailable(f"{self.peer.path} is not there; mount it or make it")
 
 
 @dataclass(frozen=True)
@@ -139,6 +159,10 @@ def outlet_for(destination: peers.Destination, calling: str) -> Outlet:
             return Hook(destination)
 
 
+def _contexts(sop_class: str) -> list[PresentationContext]:
+    return [build_context(sop_class, syntax) for syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian)]
+
+
 def _json(response: requests.Response) -> dict[str, Any]:
     try:
         answer = response.json()
@@ -147,8 +171,10 @@ def _json(response: requests.Response) -> dict[str, Any]:
     return answer if isinstance(answer, dict) else {}
 
 
-def _raise_failure(status: int) -> None:
+def _raise_if_failed(status: int) -> None:
     """Out of resources, processing failure and not authorised can pass. The others are about the object."""
+    if status == DUPLICATE or code_to_category(status) in ("Success", "Warning"):
+        return
     if status >> 8 == 0xA7 or status in (0x0110, 0x0124, 0x0213):
         raise Unavailable(f"it answered DICOM status {status:04X}")
     raise Rejected(f"it answered DICOM status {status:04X}")

@@ -1,6 +1,6 @@
 """Finding and retrieving old studies, by QIDO-RS and WADO-RS or by C-FIND and C-MOVE."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,12 @@ from pleura.node.settings import peers
 
 FIND, MOVE = "1.2.840.10008.5.1.4.1.2.2.1", "1.2.840.10008.5.1.4.1.2.2.2"  # Study Root
 PENDING = (0xFF00, 0xFF01)
+SOME_FAILED = 0xB000
 PAGE = 500
+
+
+class Incomplete(Unavailable):
+    """The archive can reach the node, and still some images did not come. That seldom passes."""
 
 
 @dataclass(frozen=True)
@@ -32,25 +37,28 @@ class WebArchive:
     def retrieve(self, study_uid: str, spool: Spool) -> None:
         """When this returns, every CT image of the study is in the spool."""
         study = f"/studies/{quote(study_uid, safe='')}"
-        for series_uid in _some(self._search(f"{study}/series", {"Modality": "CT"}, "0020000E")):
-            accept = {"Accept": 'multipart/related; type="application/dicom"; transfer-syntax=*'}
-            path = f"{study}/series/{quote(series_uid, safe='')}"
-            try:
-                with (
-                    call(self.peer, "GET", path, headers=accept, stream=True) as response,
-                    closing(
-                        Unpacker(response.headers.get("Content-Type", ""), spool, f"WADO-RS@{self.peer.url.host}")
-                    ) as unpacker,
-                ):
-                    for chunk in response.iter_content(2**20):
-                        unpacker.feed(chunk)
-                    statuses = {receipt.status for receipt in unpacker.finish()}
-            except (Malformed, RequestException):
-                raise Unavailable("the archive's answer broke off, or is not WADO-RS") from None
-            if OUT_OF_RESOURCES in statuses:
-                raise Unavailable("the node's disk is nearly full")
-            if statuses != {SUCCESS}:
-                raise Rejected("the archive sent images that are too large, or in an encoding that pleura can't read")
+        series_uids = self._search(f"{study}/series", {"Modality": "CT"}, "0020000E")
+        _retrieve_each(series_uids, lambda series_uid: self._retrieve_series(study, series_uid, spool))
+
+    def _retrieve_series(self, study: str, series_uid: str, spool: Spool) -> None:
+        accept = {"Accept": 'multipart/related; type="application/dicom"; transfer-syntax=*'}
+        path = f"{study}/series/{quote(series_uid, safe='')}"
+        try:
+            with (
+                call(self.peer, "GET", path, headers=accept, stream=True) as response,
+                closing(
+                    Unpacker(response.headers.get("Content-Type", ""), spool, f"WADO-RS@{self.peer.url.host}")
+                ) as unpacker,
+            ):
+                for chunk in response.iter_content(2**20):
+                    unpacker.feed(chunk)
+                statuses = {receipt.status for receipt in unpacker.finish()}
+        except (Malformed, RequestException):
+            raise Unavailable("the archive's answer broke off, or is not WADO-RS") from None
+        if OUT_OF_RESOURCES in statuses:
+            raise Unavailable("the node's disk is nearly full")
+        if statuses != {SUCCESS}:
+            raise Rejected("the archive sent images that are too large, or in an encoding that pleura can't read")
 
     def check(self) -> None:
         self.find_studies({"StudyInstanceUID": "2.25.0"})
@@ -81,15 +89,20 @@ class MoveArchive:
     def retrieve(self, study_uid: str, spool: Spool) -> None:
         """The images come in through the listener."""
         study = {"StudyInstanceUID": study_uid}
-        for series_uid in _some(list(self._find("SERIES", study | {"Modality": "CT"}, "SeriesInstanceUID"))):
-            with associate(self.peer, self.ae_title, [build_context(MOVE)]) as association:
-                wanted = _identifier("SERIES", study | {"SeriesInstanceUID": series_uid})
-                *_, (last, _) = association.send_c_move(wanted, self.ae_title, MOVE)
-            if last.get("Status") != SUCCESS:
-                raise Unavailable(
-                    f"C-MOVE {_ending(last)}; the archive must know the address of {self.ae_title}, "
-                    "and dicom.senders must allow the archive"
-                )
+        series_uids = list(self._find("SERIES", study | {"Modality": "CT"}, "SeriesInstanceUID"))
+        _retrieve_each(series_uids, lambda series_uid: self._move(study, series_uid))
+
+    def _move(self, study: dict[str, str], series_uid: str) -> None:
+        with associate(self.peer, self.ae_title, [build_context(MOVE)]) as association:
+            wanted = _identifier("SERIES", study | {"SeriesInstanceUID": series_uid})
+            *_, (last, _) = association.send_c_move(wanted, self.ae_title, MOVE)
+        if last.get("Status") == SOME_FAILED and last.get("NumberOfCompletedSuboperations"):
+            raise Incomplete("C-MOVE brought only some of a series' images; see the node's log and the archive's")
+        if last.get("Status") != SUCCESS:
+            raise Unavailable(
+                f"C-MOVE {_ending(last)}; the archive must know the address of {self.ae_title}, "
+                "and dicom.senders must allow the archive"
+            )
 
     def check(self) -> None:
         echo(self.peer, self.ae_title)
@@ -107,10 +120,18 @@ def archive_for(peer: peers.Archive, ae_title: str) -> WebArchive | MoveArchive:
     return WebArchive(peer) if isinstance(peer, peers.DicomwebArchive) else MoveArchive(peer, ae_title)
 
 
-def _some(series_uids: list[str]) -> list[str]:
+def _retrieve_each(series_uids: list[str], retrieve: Callable[[str], None]) -> None:
+    """One bad series keeps no other away. Of the failures, the one that is likeliest to pass is raised."""
     if not series_uids:
         raise Rejected("the archive has no CT series in this study")
-    return series_uids
+    failures: list[Exception] = []
+    for series_uid in series_uids:
+        try:
+            retrieve(series_uid)
+        except (Rejected, Unavailable) as failure:
+            failures.append(failure)
+    if failures:
+        raise min(failures, key=lambda failure: (isinstance(failure, Rejected), isinstance(failure, Incomplete)))
 
 
 def _identifier(level: str, query: dict[str, Any]) -> Dataset:

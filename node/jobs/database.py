@@ -24,6 +24,8 @@ WRITE_LOCK = int.from_bytes(b"pleura")
 def database_url(settings: Settings) -> URL:
     if not settings.database_url:
         return URL.create("sqlite", database=str(settings.data_dir / "pleura.db"))
+    if settings.database_url.get_secret_value().count("@") > 1:  # The password's end would be shown as the host.
+        raise SettingsError("Setting database_url: write an @ in the user or the password as %40.")
     try:
         url = make_url(settings.database_url.get_secret_value())
     except (ArgumentError, ValueError):

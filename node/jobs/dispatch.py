@@ -31,7 +31,7 @@ def queue_reviews(database: Database, queue: Queue, settings: Settings, moment: 
             study.review = review = str(uuid4())
             jobs = open_jobs(session, study)
             for job in jobs:
-                job.state, job.reason = State.QUEUED, ""
+                job.state = State.QUEUED
         queue.put(review, study_id, FETCHED if all(job.fetched for job in jobs) else LIVE)
 
 

@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Select, select, true
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.labelling import digest
 from pleura.node.jobs.lifecycle import open_jobs
+from pleura.node.jobs.patients import is_same_patient
 from pleura.node.jobs.tables import Instance, Job, Series, State, Study
 
 MOST_PRIORS = 50
@@ -50,8 +51,8 @@ class Task:
 
     @property
     def earlier(self) -> Verdict | None:
-        """The result of an earlier review, if nothing that it rests on has changed."""
-        if self.job.key != self.key or self.job.verdict is not State.DELIVERING:
+        """The result or the refusal of an earlier review, if nothing that it rests on has changed."""
+        if self.job.key != self.key or self.job.verdict not in (State.DELIVERING, State.REFUSED):
             return None
         return Verdict(**{column.name: getattr(self.job, column.name) for column in fields(Verdict)})
 
@@ -87,17 +88,9 @@ class Docket:
         """The same patient's results from earlier days."""
         with self.database.read() as session:
             study = session.get_one(Study, self._study_id)
-            if not study.patient_id:
-                return []
-            earlier = _standing().where(
-                Study.patient_id == study.patient_id,
-                Study.patient_issuer == study.patient_issuer,
-                Study.patient_name == study.patient_name,
-                Study.patient_birth_date.in_(["", study.patient_birth_date]) if study.patient_birth_date else true(),
-                Study.date < study.date,
-            )
+            earlier = _standing().where(Study.patient_id == study.patient_id, Study.date < study.date)
             latest = session.scalars(earlier.order_by(Study.date.desc()).limit(MOST_PRIORS))
-            return [job.result for job in latest if job.result]
+            return [job.result for job in latest if job.result and is_same_patient(job.series.study, study)]
 
     def end(self, verdicts: Mapping[Task, Verdict]) -> None:
         with self._write() as (session, study):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import func, select, update
 
 from pleura.node.connections import Rejected, Unavailable
-from pleura.node.intake.archives import archive_for
+from pleura.node.intake.archives import Incomplete, archive_for
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.lifecycle import back_off
@@ -16,6 +16,7 @@ from pleura.node.settings import Settings
 log = logging.getLogger(__name__)
 
 MOST_STUDIES_AHEAD = 8
+MOST_INCOMPLETE_ATTEMPTS = 3
 ROOM_FOR_LIVE_WORK_BYTES = 5 * 2**30
 PAUSE_S = 1
 
@@ -54,7 +55,8 @@ class Fetcher:
         except Rejected as error:
             fetch.progress, fetch.error = Progress.REJECTED, str(error)
         except Exception as error:
-            fetch.progress = Progress.PENDING
+            is_hopeless = isinstance(error, Incomplete) and fetch.attempts >= MOST_INCOMPLETE_ATTEMPTS
+            fetch.progress = Progress.REJECTED if is_hopeless else Progress.PENDING
             back_off(fetch, str(error) if isinstance(error, Unavailable | OSError) else type(error).__name__)
         if fetch.error:
             log.warning("Fetch %d from %s: %s", fetch.id, fetch.archive, fetch.error)

@@ -8,6 +8,7 @@ from datetime import date
 from pydicom import Dataset
 
 from pleura.node.intake.spool import Arrival
+from pleura.node.jobs.patients import folded
 from pleura.node.results import is_own_result
 from pleura.node.series import read_header
 from pleura.node.series.identity import is_uid
@@ -21,6 +22,7 @@ STUDY_COLUMNS = {
     "patient_issuer": "IssuerOfPatientID",
     "patient_name": "PatientName",
     "patient_birth_date": "PatientBirthDate",
+    "patient_sex": "PatientSex",
 }
 SERIES_COLUMNS = {
     "uid": "SeriesInstanceUID",
@@ -64,7 +66,7 @@ def label(arrival: Arrival) -> Labelled:
     if not is_uid(study["uid"]):
         study["identity"] = digest(*study.values(), "" if header else f"{arrival.sender} {date.today()}")
     else:
-        study["identity"] = digest(study["uid"], study["patient_id"], study["patient_name"])
+        study["identity"] = digest(study["uid"], folded(study["patient_id"]), folded(study["patient_name"]))
 
     series = {column: _text(header, keyword) for column, keyword in SERIES_COLUMNS.items()}
     series["identity"] = digest(study["identity"], *([series["uid"]] if is_uid(series["uid"]) else series.values()))

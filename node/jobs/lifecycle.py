@@ -48,7 +48,7 @@ def reopen(job: Job) -> None:
 
 
 def finish(job: Job, state: State, reason: str, settings: Settings) -> None:
-    job.state, job.reason = state, reason
+    job.state, job.reason, job.requested = state, reason, False
     job.finished_at = job.series.idle_since = now()
     if not job.published_at:
         job.result = job.folder = job.replaces_id = None

@@ -58,7 +58,9 @@ def _publish(session: Session, job: Job, settings: Settings) -> None:
         if not isinstance(destination, Webhook):
             job.deliveries += [Delivery(destination=name, item=item) for item in dict.fromkeys(destination.objects)]
     is_large = any(job.result and job.result[side]["effusion_size"] == "large" for side in ("right", "left"))
-    if is_large and not _is_old(job, settings):
+    alerts = select(Delivery.id).filter_by(item="large_effusion").join(Job).join(Series)
+    is_known = session.scalar(alerts.where(Series.study_id == job.series.study_id).limit(1))
+    if is_large and not is_known and not _is_old(job, settings):
         notify(job, "large_effusion", settings)
 
 

@@ -53,13 +53,19 @@ class Review:
                 self._survey(task)
             for rivals in self._groups():
                 self._decide(rivals)
+            for task in self._docket.tasks:
+                _check_readable(task)
             self._docket.end(self._waiting_only_for_results())
         except Overtaken:
             with suppress(Overtaken):
                 self._docket.end({})
 
     def _survey(self, task: Task) -> None:
+        if task.earlier and task.earlier.verdict is State.REFUSED:
+            self._verdicts[task] = task.earlier
+            return
         self._turn_to(task)
+        _check_readable(task)
         found = survey(task.paths, allow_children=self._settings.allow_children)
         if found.candidates:
             self._contenders[task] = [
@@ -80,13 +86,14 @@ class Review:
 
     def _decide(self, rivals: list[Task]) -> None:
         standing = self._standing_for(rivals)
-        if requested := [task for task in rivals if task.job.requested]:
-            self._compete(requested, standing)
+        if self._compete([task for task in rivals if task.job.requested], standing):
             self._pass_over(rivals, "Passed over for another series, which was asked for.")
-        elif standing is None:
-            self._compete(rivals, None)
-        else:
+            return
+        rivals = [task for task in rivals if task not in self._verdicts]
+        if standing:
             self._challenge(standing, rivals)
+        else:
+            self._compete(rivals, None)
 
     def _challenge(self, standing: Job, rivals: list[Task]) -> None:
         own = [task for task in rivals if task.series.id == standing.series_id]
@@ -174,6 +181,14 @@ class Review:
         self._task = task
         self._on_series()
         self._docket.announce(task)
+
+
+def _check_readable(task: Task) -> None:
+    """Reading takes a file that can't be opened for a damaged one. In the spool that is the node's fault, not the
+    series': the OSError costs this worker, and the job runs again."""
+    for path in task.paths:
+        with path.open("rb") as file:
+            file.read(1)
 
 
 def _is_whole(analysis: Analysis) -> bool:

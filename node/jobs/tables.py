@@ -99,6 +99,7 @@ class Study(Table):
     patient_issuer: Mapped[str]
     patient_name: Mapped[str]
     patient_birth_date: Mapped[str]
+    patient_sex: Mapped[str]
 
     received_at: Mapped[datetime] = mapped_column(default=now)
     """Of its latest image."""

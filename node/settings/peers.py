@@ -72,6 +72,7 @@ class DicomDestination(DicomPeer):
 class FolderDestination(Section):
     kind: Literal["folder"] = "folder"
     path: Folder
+    create: bool = False
     objects: tuple[DicomObject | Literal["json"], ...] = Field(default=(*DICOM_OBJECTS, "json"), min_length=1)
 
 

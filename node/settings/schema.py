@@ -105,5 +105,8 @@ class Settings(Section):
     def outlets(self) -> dict[str, Destination]:
         """The destinations, with a folder in the data directory if none of them takes results."""
         if all(isinstance(destination, Webhook) for destination in self.destinations.values()):
-            return {"default folder": FolderDestination(path=self.data_dir / "results"), **self.destinations}
+            return {
+                "default folder": FolderDestination(path=self.data_dir / "results", create=True),
+                **self.destinations,
+            }
         return self.destinations

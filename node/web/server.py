@@ -46,16 +46,21 @@ class WebServer:
 
 
 class _Impatient(H11Protocol):
-    """uvicorn times a connection out only after its first answer, so silent ones would fill every place."""
+    """uvicorn times a connection out only straight after an answer, so silent ones would fill every place."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._greeting = self.loop.call_later(self.timeout_keep_alive, self._close_if_silent)
+        self._silence = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
 
-    def _close_if_silent(self) -> None:
-        if self.cycle is None:
+    def data_received(self, data: bytes) -> None:
+        self._silence.cancel()
+        self._silence = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
+        super().data_received(data)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
             self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._greeting.cancel()
+        self._silence.cancel()
         super().connection_lost(exc)

@@ -36,7 +36,9 @@ def miniature(accession):
 
 def send(node, paths):
     """As a scanner does: an image that was acknowledged is never sent again, so the node has the only copy."""
+    deadline = time.monotonic() + PATIENCE_S
     while paths:
+        assert time.monotonic() < deadline
         sent = storescu(node.port, paths, "--verbose")
         paths = paths[(sent.stdout + sent.stderr).count("Received Store Response (Success)") :]
         time.sleep(0.3 if paths else 0)
@@ -115,7 +117,8 @@ def test_no_series_is_lost_or_duplicated_whatever_is_killed(tmp_path):
     assert stored == published
     assert len(stored) == 3 * len(jobs)
     assert all(jobs[job["replaced_by"] - 1]["images"] > job["images"] for job in jobs if job["replaced_by"])
+    # Only the full form has a calm stretch. There 4 MiB is a leak of about 150 kB a series, less than one volume.
     for samples in filter(None, run.usage.values()):
         early, late = samples[1 : len(samples) // 2], samples[len(samples) // 2 :]
-        for name, slack in {"mib": 1.1, "threads": 1.2, "files": 1.2}.items():
-            assert median(each[name] for each in late) <= slack * max(each[name] for each in early)
+        for name, slack in {"mib": 4, "threads": 1, "files": 2}.items():
+            assert median(each[name] for each in late) <= slack + max(each[name] for each in early)

@@ -8,7 +8,7 @@ ROUTER = Path(__file__).parents[2] / "orthanc/pleura_router.py"
 def routing(folder, port, **rules):
     """An Orthanc whose plugin forwards to `port`."""
     section = {"Node": {"Port": port}, **rules}
-    return Orthanc(folder, plugins=["libOrthancPython.so"], PythonScript=str(ROUTER), Pleura=section)
+    return Orthanc(folder, dicom=True, plugins=["libOrthancPython.so"], PythonScript=str(ROUTER), Pleura=section)
 
 
 def logged(orthanc, text):

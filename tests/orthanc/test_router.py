@@ -1,12 +1,14 @@
 """The plugin, in a real Orthanc, in front of the node's listener."""
 
+import subprocess
+
 import pydicom
 import pytest
 
 from pleura.node.intake.spool import Spool
 from tests.node.bench import Bench, chest, encoded, listening, make_settings
 from tests.orthanc.routing import logged, routing
-from tests.programs import Orthanc, wait_for
+from tests.programs import Orthanc, program, wait_for
 
 
 @pytest.fixture
@@ -70,3 +72,23 @@ def test_rules_narrow_it_and_a_series_that_is_turned_away_holds_up_no_other(tmp_
 def test_a_mistyped_rule_is_named(tmp_path, settings):
     with routing(tmp_path, settings.dicom.port, Exclude=[{"BodyPart": "HEAD"}], Includes=[]) as orthanc:
         assert logged(orthanc, '"Includes" is none of Node, Include, Exclude; "BodyPart" is no DICOM keyword')
+
+
+@pytest.mark.parametrize(("node", "is_open"), [({}, False), ({"AllowFind": True}, True)])
+def test_the_nodes_ae_title_opens_the_archive_only_when_that_is_asked_for(tmp_path, settings, node, is_open):
+    with routing(tmp_path, settings.dicom.port, Node={"Port": settings.dicom.port, **node}) as orthanc:
+        logged(orthanc, "pleura: forwarding CT")
+        upload(orthanc, "private", Modality="MR")
+        query = [
+            "-aet",
+            "PLEURA",
+            "-S",
+            "-k",
+            "0008,0052=STUDY",
+            "-k",
+            "PatientID",
+            "127.0.0.1",
+            str(orthanc.dicom_port),
+        ]
+        found = subprocess.run([program("findscu"), *query], capture_output=True, text=True)
+    assert ("PHANTOM" in found.stdout + found.stderr) is is_open

@@ -75,10 +75,12 @@ def pacs():
     server.shutdown()
 
 
-def test_only_success_or_a_warning_is_a_delivery(pacs, parcels):
+def test_only_success_a_warning_or_a_duplicate_is_a_delivery(pacs, parcels):
     (destination, status), (seg, _, summary) = pacs, parcels
-    status[0] = 0xB000
-    destination.send(summary)
+    for status[0] in (0xB000, 0x0111):
+        destination.send(summary)
+    with pytest.raises(Rejected, match="leave seg out"):
+        destination.check()
     with pytest.raises(Rejected, match="SOP class"):
         destination.send(seg)
     for status[0], failure in {0xA700: Unavailable, 0xA900: Rejected, 0xC001: Rejected}.items():
@@ -87,5 +89,11 @@ def test_only_success_or_a_warning_is_a_delivery(pacs, parcels):
 
 
 def test_a_uid_cant_lead_out_of_the_folder(tmp_path, parcels):
-    outlet(kind="folder", path=tmp_path / "out").send(Parcel("../..", "1", parcels[0].path))
+    outlet(kind="folder", path=tmp_path / "out", create=True).send(Parcel("../..", "1", parcels[0].path))
     assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("*.dcm")] == ["out"]
+
+
+def test_a_folder_that_is_not_there_is_waited_for(tmp_path, parcels):
+    with pytest.raises(Unavailable, match="mount it"):
+        outlet(kind="folder", path=tmp_path / "share").send(parcels[0])
+    assert list(tmp_path.iterdir()) == []

@@ -33,7 +33,7 @@ def test_delivery_backs_off_and_goes_on_after_a_restart_holding_up_no_other_dest
     orthanc = Orthanc(tmp_path / "orthanc", plugins=())
     destinations = {
         "pacs": {"kind": "orthanc", "url": orthanc.url, "objects": ["seg"]},
-        "share": {"kind": "folder", "path": tmp_path / "share", "objects": ["json"]},
+        "share": {"kind": "folder", "path": tmp_path, "objects": ["json"]},
     }
     bench = Bench(tmp_path, destinations=destinations)
     (job,) = bench.run(chest())
@@ -106,6 +106,14 @@ def test_a_webhook_hears_of_a_large_effusion_and_of_the_end_but_not_the_patients
         ("finished", "A1"),
     ]
     assert "PHANTOM" not in json.dumps(notices).upper()
+
+
+def test_a_replacement_raises_no_second_alert(hooked):
+    bench, notices = hooked
+    bench.run(chest(left_fluid_mm=130.0))
+    bench.ask(desk.run_again, 1)
+    bench.run()
+    assert [notice["event"] for notice in notices] == ["large_effusion", "finished", "finished"]
 
 
 def test_an_old_or_fetched_study_raises_no_alert(hooked):

@@ -48,3 +48,9 @@ def test_what_a_later_release_stored_is_left_alone(bench, tmp_path):
     (bench.spool.root / "FORMAT").write_text("2")
     with pytest.raises(SettingsError, match=r"spool .* has format 2, from a later pleura"):
         Bench(tmp_path)
+
+
+def test_a_password_with_an_at_sign_is_not_shown(tmp_path):
+    with pytest.raises(SettingsError, match="as %40") as failure:
+        Bench(tmp_path, database_url="postgresql://me:P@sesame@127.0.0.1/pleura")
+    assert "sesame" not in str(failure.value)

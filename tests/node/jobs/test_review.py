@@ -66,6 +66,37 @@ def test_a_resend_of_the_same_or_fewer_images_gives_no_new_result(bench):
     assert len(bench.run(images, quiet_s=60)) == len(bench.delivered()) == bench.segmenter.calls == 1
 
 
+def test_a_resend_under_a_tidied_name_gives_no_new_result(bench):
+    images = chest(PatientName="Doe^John")
+    bench.run(images)
+    for image in images:
+        image.PatientName = "DOE^JOHN^^"
+    assert len(bench.run(images)) == 1
+
+
+def test_a_spool_file_that_cant_be_opened_is_the_workers_fault_and_no_verdict(bench):
+    bench.send(chest())
+    next(bench.spool.root.glob("series/*/images/*")).unlink()
+    with pytest.raises(FileNotFoundError):
+        bench.analyse()
+    assert bench.states() == ["analysing"]
+
+
+def test_a_refusal_is_not_worked_out_again_for_each_series_that_follows(bench):
+    study = same_study()
+    for _ in range(3):
+        bench.run(chest(RescaleIntercept=3, **study), quiet_s=1)
+    assert [(job["state"], "lung" in job["reason"]) for job in bench.run()] == [("refused", True)] * 3
+    assert bench.segmenter.calls == 3
+
+
+def test_a_request_for_a_series_that_is_refused_costs_the_study_nothing(bench):
+    study = same_study()
+    bench.run(chest(RescaleIntercept=3, **study))
+    bench.ask(desk.run_again, 1)
+    assert [job["state"] for job in bench.run(chest(**study))] == ["refused", "done"]
+
+
 def test_a_late_scout_under_the_same_uid_replaces_nothing(bench):
     images = chest()
     bench.run(images)
@@ -173,6 +204,10 @@ def test_what_cant_be_analysed_is_refused_with_its_cause(bench, images, cause):
         ({"IssuerOfPatientID": "ELSEWHERE"}, {}, False),
         ({"PatientName": "Other^Person"}, {}, False),
         ({"PatientID": ""}, {"PatientID": ""}, False),
+        ({"PatientName": "PHANTOM^CHEST"}, {}, True),
+        ({"PatientSex": "F"}, {"PatientSex": "M"}, False),
+        ({"PatientID": "ANONYMOUS"}, {"PatientID": "ANONYMOUS"}, False),
+        ({"PatientName": "Anonymous"}, {"PatientName": "Anonymous"}, False),
     ],
 )
 def test_only_the_same_patients_earlier_study_is_compared(bench, earlier, later, compared):

@@ -92,3 +92,13 @@ def test_a_silent_connection_is_closed(serve):
     url, _ = serve(http={"idle_timeout_s": 1})
     with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=30) as connection:
         assert connection.recv(1) == b""
+
+
+def test_a_connection_that_falls_silent_after_its_answer_is_closed(serve):
+    url, _ = serve(http={"idle_timeout_s": 2})
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=30) as connection:
+        connection.sendall(b"POST /dicom-web/studies HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
+        answer = connection.makefile("rb")
+        assert b" 415 " in answer.readline()
+        connection.sendall(b"x")
+        assert answer.read().endswith(b"}")

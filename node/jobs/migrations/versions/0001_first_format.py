@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("patient_issuer", sa.Text(), nullable=False),
         sa.Column("patient_name", sa.Text(), nullable=False),
         sa.Column("patient_birth_date", sa.Text(), nullable=False),
+        sa.Column("patient_sex", sa.Text(), nullable=False),
         sa.Column("received_at", MOMENT, nullable=False),
         sa.Column("complete", sa.Boolean(), nullable=False),
         sa.Column("changed", sa.Boolean(), nullable=False),
