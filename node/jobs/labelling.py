@@ -8,10 +8,9 @@ from datetime import date
 from pydicom import Dataset
 
 from pleura.node.intake.spool import Arrival
-from pleura.node.jobs.patients import folded
 from pleura.node.results import is_own_result
 from pleura.node.series import read_header
-from pleura.node.series.identity import is_uid
+from pleura.node.series.identity import folded, is_uid
 
 STUDY_COLUMNS = {
     "uid": "StudyInstanceUID",

@@ -3,13 +3,9 @@
 import re
 
 from pleura.node.jobs.tables import Study
+from pleura.node.series.identity import folded
 
 PLACEHOLDER = re.compile(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test")
-
-
-def folded(text: str) -> str:
-    """Without what a PACS changes when it tidies a name or an ID. Stored identities rest on this."""
-    return re.sub(r"[\s^,=]", "", text).casefold()
 
 
 def is_same_patient(one: Study, other: Study) -> bool:

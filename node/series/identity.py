@@ -16,6 +16,11 @@ def is_uid(text: str) -> bool:
     return re.fullmatch(r"[0-9]+(\.[0-9]+)+", text) is not None
 
 
+def folded(text: str) -> str:
+    """Without what a PACS changes when it tidies a name or an ID. Stored identities rest on this."""
+    return re.sub(r"[\s^,=]", "", text).casefold()
+
+
 def _is_unique(text: str) -> bool:
     """A UUID or a hash is no UID, but it does tell one thing from another, as "0" doesn't."""
     return is_uid(text) or len(text) >= 16
@@ -38,7 +43,7 @@ class Series:
     def of(cls, header: Dataset, attributes: Attributes, folder: Path) -> Self:
         uid, study_uid = attributes.text("SeriesInstanceUID"), attributes.text("StudyInstanceUID")
         number, description = attributes.text("SeriesNumber"), str(header.get("SeriesDescription") or "")
-        study = [study_uid, str(header.get("PatientID") or ""), str(header.get("PatientName") or "").rstrip("^ ")]
+        study = [study_uid, *(folded(str(header.get(keyword) or "")) for keyword in ("PatientID", "PatientName"))]
         if not _is_unique(study_uid):
             # The same anonymiser may have given every patient one name, so use whatever else differs.
             study += map(attributes.text, ("IssuerOfPatientID", "PatientBirthDate", "PatientSex", "StudyDate"))

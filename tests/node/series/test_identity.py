@@ -57,6 +57,13 @@ def test_two_patients_who_share_their_uids_are_two_studies(difference, tmp_path)
     assert len({candidate.series.study for candidate in found.candidates}) == 2
 
 
+def test_a_name_that_a_pacs_tidied_halfway_splits_nothing(tmp_path):
+    series = images(PatientName="Doe^John")
+    for image in series[6:]:
+        image.PatientName = "DOE^JOHN^^"
+    assert_same(read(series, tmp_path).volume, scan())
+
+
 def test_two_patients_with_one_name_and_blank_uids_are_told_apart_by_folder(tmp_path):
     above = scan(1, start_mm=60)
     anonymise(images(), tmp_path / "a", **dict.fromkeys(UIDS, "0"))
