@@ -58,6 +58,8 @@ class Card:
     parent: str | None = None
     """The version that this one was fine-tuned from."""
     metrics: dict[str, Any] = field(default_factory=dict)
+    terms: str = ""
+    """What the data's licences mean for the use of the weights."""
     sha256: str = ""
     """Of the weights file."""
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -26,6 +27,8 @@ from pleura.train.loop import Step, fit, rank
 from pleura.train.recipe import Recipe
 from pleura.train.sampler import Sampler
 from pleura.train.split import split
+
+NON_COMMERCIAL = "For non-commercial use only, as some of the training data is."
 
 
 class Run:
@@ -120,7 +123,8 @@ class Run:
         data = TrainingData(fingerprint(self.training), patients, _sources(self.training, before.sources))
         recipe, created = self.recipe, datetime.now(UTC).isoformat(timespec="seconds")
         parts = version, recipe.structure, self.architecture, recipe.preprocessing, data, self.settings, created
-        return Card(*parts, commit=_commit(), parent=recipe.parent)
+        non_commercial = any(re.search(r"\bNC\b", licence) for licence in data.sources.values())
+        return Card(*parts, commit=_commit(), parent=recipe.parent, terms=NON_COMMERCIAL * non_commercial)
 
     def _held_out_dice(self, model: Model) -> dict[str, float]:
         """By case, for those with an expert's mask that is not empty. A voxel on the wrong side is wrong."""

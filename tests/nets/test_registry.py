@@ -25,6 +25,7 @@ def test_every_shipped_version_loads_and_is_small(registry):
     assert {card.structure for card in registry.cards()} == set(Structure)
     for card in registry.cards():
         assert Model.load(registry, card.version, "cpu").card == card
+        assert "non-commercial" in card.terms
         assert (SHIPPED / card.version / "weights.safetensors").stat().st_size < 8 * 2**20
 
 

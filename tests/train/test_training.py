@@ -38,7 +38,7 @@ def make_dataset(folder, pictures=False):
         scan = Scan(volume.hu, labels, volume.grid)
         if pictures:
             scan = Scan((volume.hu[12:13] + 1024) // 8, np.isin(labels[12:13], (1, 2)).astype(np.uint8), None)
-        case = Case(f"case{seed}", patient_key(str(seed)), {Structure.LUNG: Labeller.EXPERT}, "Made up", "CC0")
+        case = Case(f"case{seed}", patient_key(str(seed)), {Structure.LUNG: Labeller.EXPERT}, "Made up", "CC BY-NC")
         Dataset(folder).add(case, scan)
     return folder
 
@@ -93,7 +93,8 @@ def test_cross_validation_of_a_fine_tune_scores_each_patient_once(runs, tmp_path
     assert train(runs, *arguments)[0] == 0
 
     final, folds = Registry().card("tuned"), [Registry().card(f"tuned-fold{fold}") for fold in range(2)]
-    assert (final.parent, final.data.sources, len(final.data.patients)) == ("base", {"Made up": "CC0"}, 4)
+    assert (final.parent, final.data.sources, len(final.data.patients)) == ("base", {"Made up": "CC BY-NC"}, 4)
+    assert "non-commercial" in final.terms
     assert sorted(final.metrics["cross_validation_dice"]) == [f"case{seed}" for seed in range(4)]
     assert min(final.metrics["cross_validation_dice"].values()) > 0.7
     for card in folds:
