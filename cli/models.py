@@ -74,6 +74,7 @@ def show_version(
             "Recipe": json.dumps(card.recipe),
             "Patients": str(len(card.data.patients)),
             "Data": "; ".join(sources),
+            "Terms": card.terms,
             "Fingerprint": card.data.fingerprint,
             "Metrics": json.dumps(card.metrics),
             "Weights": f"{len(weights) / 2**20:.1f} MiB in {registry.path(version)}",

@@ -42,7 +42,9 @@ class KeySlices:
             caliper, z_mm = wet[larger], depth_from_mm[2]
         low_mm, high_mm = np.percentile(chest, [0.02, 99.98], axis=0)
         top_mm, bottom_mm = np.percentile(subject[:, 2], [97, 3])
-        return cls(low_mm, high_mm, z_mm, y_mm, np.linspace(top_mm, bottom_mm, strip_count), caliper)
+        # Halfway between two slices, all that differs between them would be drawn as outline.
+        strip_z_mm = [chest[abs(chest[:, 2] - z).argmin(), 2] for z in np.linspace(top_mm, bottom_mm, strip_count)]
+        return cls(low_mm, high_mm, z_mm, y_mm, np.array(strip_z_mm), caliper)
 
     def axial(self, size: tuple[int, int], z_mm: float) -> View:
         x_mm, y_mm, _ = (self.low_mm + self.high_mm) / 2
