@@ -52,7 +52,7 @@ class Model:
             if isinstance(block, ConvBlock):
                 block.fold_norm()
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.batch = 32 if self.device.type == "cuda" else 4
+        self.batch = 32 if self.device.type == "cuda" else 8
 
     @classmethod
     def load(cls, registry: Registry, version: str, device: str | torch.device | None = None) -> Self:
