@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
+from pleura.nets.boxes import span
 from pleura.nets.model import Model, context_indices
-from pleura.nets.upright import span
 
 TISSUE_HU = -500
 COARSE = 4

@@ -5,7 +5,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from pleura.nets.upright import span
+from pleura.nets.boxes import bounding_box
 
 VOTERS = (9, 7)
 """How many slices, and rows, have a say in where a row's right side ends."""
@@ -15,7 +15,7 @@ def tidy(sided: Tensor, least_voxels: float) -> None:
     """In place, on what `sweep` returned."""
     found = (sided.abs() > 0.5).cpu().numpy()
     if found.any():
-        box = tuple(span(found.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
+        box = bounding_box(found)
         kept = sided[box].cpu().numpy() * ~_specks(found[box], least_voxels)
         sided[box] = torch.from_numpy(_one_border_per_row(kept))
 

@@ -7,10 +7,11 @@ those steps in reverse. Both work a slab at a time, so memory does not grow with
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from pleura.nets.boxes import bounding_box, span
 from pleura.nets.labels import LabelMap, Structure
 from pleura.nets.volume import AIR_HU, Floats, Grid
 
@@ -31,12 +32,6 @@ def averaging(source: Grid, target_mm: Floats, step_mm: float) -> Floats:
     thin &= nearness.any(1)
     weights = np.where(thin[:, None], nearness, interpolation(source.depths_mm, target_mm))
     return weights / weights.sum(1, keepdims=True)
-
-
-def span(occupied: ArrayLike) -> slice:
-    """From the first true element to the last."""
-    where = np.flatnonzero(occupied)
-    return slice(int(where[0]), int(where[-1]) + 1) if len(where) else slice(0, 0)
 
 
 def _plane_axes(grid: Grid) -> Floats:
@@ -129,7 +124,7 @@ class Upright:
         """The rows and columns of a slab of the source that cover what is `occupied` in the upright plane."""
         if not occupied.any():
             return None
-        rows, columns = span(occupied.any(1)), span(occupied.any(0))
+        rows, columns = bounding_box(occupied)
         corners = self.stacked.positions_mm(0, [[rows.start - 1], [rows.stop]], [columns.start - 1, columns.stop])
         pixels = (corners.reshape(4, 1, 3) - self.source.origins_mm[slab]) @ _plane_axes(self.source)
         size = self.source.columns, self.source.rows

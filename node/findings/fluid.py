@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.nets.boxes import bounding_box, span
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Grid, Volume
 from pleura.node.findings.geometry import Region, indices_at, labels_at
@@ -22,7 +23,8 @@ BORDERLINE = 0.05
 def mean_hu(volume: Volume, labels: LabelMap, label: Label) -> float | None:
     """The mean away from the edges, or None when the fluid is all edge."""
     grid = volume.grid
-    box = _bounding_box(labels, label)
+    slices = span([(plane == label.value).any() for plane in labels])
+    box = (slices, *bounding_box(np.asarray((labels[slices] == label.value).any(axis=0))))
     core = labels[box] == label.value
     for axis, step_mm in enumerate((float(np.median(grid.extents_mm)), *grid.pixel_mm)):
         for _ in range(max(1, round(BORDER_MM / step_mm))):
@@ -31,13 +33,6 @@ def mean_hu(volume: Volume, labels: LabelMap, label: Label) -> float | None:
         return None
     sums, counts = volume.hu[box].sum(axis=(1, 2), where=core), np.count_nonzero(core, axis=(1, 2))
     return float(sums @ grid.voxel_ml[box[0]] / (counts @ grid.voxel_ml[box[0]]))
-
-
-def _bounding_box(labels: LabelMap, label: Label) -> tuple[slice, ...]:
-    slices = [index for index, plane in enumerate(labels) if (plane == label.value).any()]
-    shadow = (labels[slices[0] : slices[-1] + 1] == label.value).any(axis=0)
-    rows, columns = np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
-    return tuple(slice(found[0], found[-1] + 1) for found in (slices, rows, columns))
 
 
 def _peel(mask: NDArray[np.bool_], axis: int) -> NDArray[np.bool_]:

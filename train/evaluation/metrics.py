@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import Floats, Grid
-from pleura.train.boxes import bounding_box
 
 BOTH = "both"
 VALUES = len(Label) + 1

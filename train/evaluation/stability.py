@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pleura.nets.boxes import bounding_box, span
 from pleura.nets.labels import LabelMap
 from pleura.nets.model import resize_pictures
-from pleura.nets.upright import averaging, span
+from pleura.nets.upright import averaging
 from pleura.nets.volume import AIR_HU, Grid, Volume
 from pleura.node.series.hounsfield import to_hu
-from pleura.train.boxes import bounding_box
 
 KERNEL_SIGMA_MM = 1.0
 NOISE_HU = 30

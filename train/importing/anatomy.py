@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import Floats, Volume
 from pleura.node.findings import Side
 from pleura.node.findings.geometry import Region
 from pleura.node.refusal import Refusal
-from pleura.train.boxes import bounding_box
 from pleura.train.importing.drawing import Mask, misfit
 from pleura.train.importing.names import Meaning
 

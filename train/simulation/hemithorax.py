@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pleura.nets.boxes import bounding_box
 from pleura.nets.card import Preprocessing
 from pleura.nets.labels import Structure
-from pleura.nets.upright import span
 from pleura.train.cache import Prepared
 from pleura.train.draws import Draws, blur
 
@@ -95,7 +95,7 @@ def hemithorax(
     footprint = above.any(0)
     if not footprint.any():
         return None
-    extents = (span(footprint.any(axis)) for axis in (1, 0))
+    extents = bounding_box(np.asarray(footprint))
     box = tuple(slice(max(extent.start - MARGIN_PIXELS, 0), extent.stop + MARGIN_PIXELS) for extent in extents)
 
     def lung_within(count: int) -> Tensor | None:
