@@ -33,3 +33,20 @@ def segmenter(_private_models_dir):
     from pleura.nets.segmenter import Segmenter
 
     return Segmenter.load()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: Playwright keeps an event loop running, which other modules' code would meet."""
+    from tests.browser import chromium
+
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    from tests.browser import open_page
+
+    with open_page(browser) as page:
+        yield page
