@@ -101,9 +101,10 @@ def test_memory_and_threads_stay_flat_over_5000_bare_connections(node):
     knock(200)
     before = node.usage()
     knock(5000)
-    wait_for(lambda: all(node.usage()[name] <= before[name] for name in ("threads", "files")))
-    print(before, node.usage())
-    assert node.usage()["mib"] <= before["mib"] + 5
+    # The database's pool opens a connection whenever two threads first need one at once, and keeps it. A leak
+    # of even one thread, file or 4 kB page in each connection is far beyond this.
+    slack = {"threads": 10, "files": 30, "mib": 15}
+    wait_for(lambda: all(used <= before[name] + slack[name] for name, used in node.usage().items()))
 
 
 def test_a_second_node_on_the_same_folder_is_told_so(node):
