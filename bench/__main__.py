@@ -9,7 +9,7 @@ import typer
 from bench.rows import HEADING, line
 from bench.session import Session
 
-BENCHMARKS = ("receiving",)
+BENCHMARKS = ("end_to_end", "stages", "receiving")
 """Modules of this package, in the order in which they run."""
 
 
