@@ -27,8 +27,9 @@ def context_indices(slices: Tensor, count: int, preprocessing: Preprocessing) ->
 
 def to_channels(values: Tensor, preprocessing: Preprocessing) -> Tensor:
     """(batch, context, height, width) in HU to the network's input: each slice through each window."""
-    windowed = [((values - low) / (high - low)).clamp_(0, 1) for low, high in preprocessing.windows]
-    return torch.cat(windowed, 1).contiguous(memory_format=torch.channels_last)
+    low, high = values.new_tensor(preprocessing.windows).T[..., None, None, None]
+    windowed = torch.addcmul(low / (low - high), values[:, None], 1 / (high - low)).clamp_(0, 1)
+    return windowed.flatten(1, 2).contiguous(memory_format=torch.channels_last)
 
 
 def resize_pictures(pictures: Tensor, size: Sequence[int]) -> Tensor:
@@ -63,7 +64,8 @@ class Model:
         """(batch, context, height, width), of any height and width, to (batch, outputs, height, width)."""
         height, width = values.shape[-2:]
         padding = (0, -width % self.network.multiple, 0, -height % self.network.multiple)
-        channels = F.pad(to_channels(values, self.card.preprocessing), padding)
+        channels = to_channels(values, self.card.preprocessing)
+        channels = F.pad(channels, padding) if any(padding) else channels
         with torch.autocast("cuda", enabled=self.device.type == "cuda"):
             logits = self.network(channels)[..., :height, :width].float()
         if not logits.sum().isfinite():  # It would pass for "nothing found".

@@ -5,21 +5,22 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
+from pleura.nets.boxes import span
 from pleura.nets.labels import LabelMap, Structure
 from pleura.nets.model import Model
 from pleura.nets.registry import ModelError, Registry
-from pleura.nets.sweep import Progress, Slices, sweep
-from pleura.nets.tidy import tidy
+from pleura.nets.sweep import Progress, sweep
+from pleura.nets.tidy import Extent, tidy
 from pleura.nets.upright import Upright
 from pleura.nets.volume import Volume
 
 SMALLEST_PART_ML = {Structure.LUNG: 5.0, Structure.EFFUSION: 3.0}
-SEARCH_STEP_MM = {Structure.LUNG: 15, Structure.EFFUSION: 6}
+SEARCH_STEP_MM = {Structure.LUNG: 15, Structure.EFFUSION: 9}
 SEARCH_MARGIN_MM = 24
-ANYWHERE = np.ones(1, bool)
 
 
 class Labelling:
@@ -31,8 +32,8 @@ class Labelling:
         self._resampled: dict[tuple[float, float, float], Tensor] = {}
 
     @torch.inference_mode()
-    def add(self, model: Model, near: Slices = ANYWHERE, progress: Progress = lambda _: None) -> Slices:
-        """Paint the model's structure, looking around the upright slices `near`. Returns the slices that have it."""
+    def add(self, model: Model, lungs: Extent | None = None, progress: Progress = lambda _: None) -> Extent:
+        """Paint the model's structure, looking around `lungs` if they are known. Returns where it is."""
         spacing_mm, structure = model.card.preprocessing.spacing_mm, model.card.structure
         assert spacing_mm is not None
         upright = Upright(self.volume.grid, spacing_mm)
@@ -40,10 +41,15 @@ class Labelling:
             self._resampled[spacing_mm] = upright.resample(self.volume.hu, model.device)
         hu = self._resampled[spacing_mm]
         margin, step = (max(round(mm / spacing_mm[0]), 1) for mm in (SEARCH_MARGIN_MM, SEARCH_STEP_MM[structure]))
-        sided = sweep(model, hu, _seeds(near, len(hu), margin, step), progress)
-        tidy(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
+        seeds, field = np.arange(len(hu)) % step == 0, None
+        if lungs:
+            slices, rows, columns = (_stretched(axis, size) for axis, size in zip(lungs, hu.shape, strict=True))
+            seeds &= ndimage.maximum_filter1d(slices, 2 * margin + 1)
+            field = span(rows), span(columns)
+        sided = sweep(model, hu, seeds, field, progress)
+        extent = tidy(sided, 1000 * SMALLEST_PART_ML[structure] / prod(spacing_mm))
         upright.paint(self.labels, sided, structure)
-        return (torch.linalg.vector_norm(sided, torch.inf, (1, 2)) > 0.5).cpu().numpy()
+        return extent
 
 
 class Segmenter:
@@ -72,15 +78,21 @@ class Segmenter:
 
     def __call__(self, volume: Volume, progress: Progress | None = None) -> LabelMap:
         """Labels on the volume's own grid; all zero if it shows no lung. `progress` gets the share that is done."""
-        report = progress or (lambda _: None)
+        most = 0.0
+
+        def report(done: float) -> None:
+            nonlocal most
+            most = max(most, done)  # A sweep may start again.
+            if progress:
+                progress(most)
+
         labelling = Labelling(volume)
-        chest = labelling.add(self.lung, progress=lambda done: report(done / 2))
-        labelling.add(self.effusion, chest, progress=lambda done: report((1 + done) / 2))
+        lungs = labelling.add(self.lung, progress=lambda done: report(done / 2))
+        labelling.add(self.effusion, lungs, progress=lambda done: report((1 + done) / 2))
         report(1.0)
         return labelling.labels
 
 
-def _seeds(near: Slices, count: int, margin: int, step: int) -> Slices:
-    """Every `step`th of `count` slices within `margin` of `near`, which covers the same length in its own steps."""
-    index = np.arange(count)
-    return ndimage.maximum_filter1d(near[index * len(near) // count], 2 * margin + 1) & (index % step == 0)
+def _stretched(axis: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
+    """The same length in `size` steps, since two models may differ in resolution."""
+    return axis[np.arange(size) * len(axis) // size]

@@ -1,4 +1,8 @@
-"""Running one model over an upright volume, on no more slices and pixels than it needs."""
+"""Running one model over an upright volume, on no more slices and pixels than it needs.
+
+A sweep starts at a few slices and spreads for as long as it finds the structure. A slice in which the structure
+reaches the edge of the field is run again in a wider one. So nothing can outgrow the range that is searched.
+"""
 
 from collections.abc import Callable
 
@@ -9,57 +13,63 @@ from scipy import ndimage
 from torch import Tensor
 
 from pleura.nets.boxes import span
-from pleura.nets.model import Model, context_indices
+from pleura.nets.fields import Body, Field, fitted, reaches_edge, widened
+from pleura.nets.model import Model
+from pleura.nets.streams import run_slices
 
-TISSUE_HU = -500
-COARSE = 4
-"""The body is looked for at every fourth voxel."""
 REACH = 3
 """A slice is visited if one this near has any of the structure."""
+MARGIN = 8
+"""The least context around a structure, in pixels."""
 
 Progress = Callable[[float], None]
 Slices = NDArray[np.bool_]
 
 
-def body_field(hu: Tensor) -> tuple[slice, slice]:
-    """The rows and columns that hold the patient, with a margin, and not the table or the air around."""
-    parts, count = ndimage.label((hu[::COARSE, ::COARSE, ::COARSE] > TISSUE_HU).cpu().numpy())
-    sizes = np.bincount(parts.ravel())
-    sizes[0] = 0
-    body = (sizes > sizes.max() / 4)[parts].any(0) if count else np.ones(parts.shape[1:], bool)
-    rows, columns = (span(ndimage.binary_dilation(body.any(axis))) for axis in (1, 0))
-    return slice(COARSE * rows.start, COARSE * rows.stop), slice(COARSE * columns.start, COARSE * columns.stop)
+def sweep(model: Model, hu: Tensor, seeds: Slices, lungs: Field | None, progress: Progress) -> Tensor:
+    """The structure's probability, negated on the patient's right. Without `lungs`, some seeds show where to look."""
+    search = _Search(model, hu, progress)
+    if not seeds.any():
+        return search.sided
+    body = Body(hu[span(seeds)])
+    if lungs:
+        tight = body.mirrored(lungs)
+    else:
+        search.visit(np.flatnonzero(seeds)[::2], body.field)
+        tight = body.mirrored(search.box) if search.footprint.any() else body.field
+    # Where a small field of view leaves out the chest wall, lung goes on beyond all that is tissue.
+    whole = slice(0, hu.shape[1]), slice(0, hu.shape[2])
+    for field in (widened(tight, MARGIN), body.field, whole):
+        search.spread(seeds, field)
+    return search.sided
 
 
-def sweep(model: Model, hu: Tensor, seeds: Slices, progress: Progress) -> Tensor:
-    """The structure's probability, negated on the patient's right.
+class _Search:
+    def __init__(self, model: Model, hu: Tensor, progress: Progress) -> None:
+        self._model, self._hu, self._progress = model, hu, progress
+        self._visited, self._found, self._cut_off = np.zeros((3, len(hu)), bool)
+        self.sided = torch.zeros_like(hu)
+        self.footprint = np.zeros(hu.shape[1:], bool)
 
-    It starts at the `seeds` and spreads for as long as it finds the structure, so nothing can outgrow its range.
-    """
-    sided = torch.zeros_like(hu)
-    if seeds.any():
-        rows, columns = body_field(hu[span(seeds)])
-        inside = sided[:, rows, columns]
-        _spread(model, hu[:, rows, columns], inside, seeds, progress)
-        # Where a tight field of view leaves out the chest wall, lung goes on beyond all that is tissue.
-        edges = torch.cat([inside[:, [0, -1]].flatten(), inside[:, :, [0, -1]].flatten()])
-        if inside.shape != sided.shape and (edges.abs() > 0.5).any():
-            _spread(model, hu, sided.zero_(), seeds, lambda _: None)
-    return sided
+    @property
+    def box(self) -> Field:
+        return span(self.footprint.any(1)), span(self.footprint.any(0))
 
+    def spread(self, seeds: Slices, field: Field) -> None:
+        waiting = self._cut_off | self._unvisited(seeds)
+        while waiting.any():
+            self.visit(np.flatnonzero(waiting), field)
+            waiting = self._unvisited(seeds)
 
-def _spread(model: Model, hu: Tensor, sided: Tensor, seeds: Slices, progress: Progress) -> None:
-    visited, found = np.zeros_like(seeds), np.zeros_like(seeds)
-    while len(waiting := np.flatnonzero((seeds | ndimage.maximum_filter1d(found, 2 * REACH + 1)) & ~visited)):
-        batch = waiting[: model.batch]
-        slices = torch.from_numpy(batch).to(hu.device)
-        try:
-            logits = model.logits(hu[context_indices(slices, len(hu), model.card.preprocessing)])
-        except torch.OutOfMemoryError:
-            if model.batch == 1:
-                raise
-            model.batch //= 2
-            continue
-        sided[slices] = logits[:, 0].sigmoid().copysign(logits[:, 1])
-        visited[batch], found[batch] = True, (logits[:, 0].amax((1, 2)) > 0).cpu().numpy()
-        progress(visited.mean())
+    def visit(self, slices: NDArray[np.intp], field: Field) -> None:
+        field = fitted(field, self._model.network.multiple, self.footprint.shape)
+        for batch, logits in run_slices(self._model, self._hu[:, *field], slices):
+            self.sided[batch, *field] = logits[:, 0].sigmoid().copysign(logits[:, 1])
+            inside = (logits[:, 0] > 0).cpu().numpy()
+            self.footprint[field] |= inside.any(0)
+            self._visited[batch], self._found[batch] = True, inside.any((1, 2))
+            self._cut_off[batch] = reaches_edge(inside, field, self.footprint.shape)
+            self._progress(self._visited.mean())
+
+    def _unvisited(self, seeds: Slices) -> Slices:
+        return (seeds | ndimage.maximum_filter1d(self._found, 2 * REACH + 1)) & ~self._visited

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
@@ -10,14 +11,21 @@ from pleura.nets.boxes import bounding_box
 VOTERS = (9, 7)
 """How many slices, and rows, have a say in where a row's right side ends."""
 
+Extent = list[NDArray[np.bool_]]
+"""Which slices, rows and columns have any of a structure."""
 
-def tidy(sided: Tensor, least_voxels: float) -> None:
+
+def tidy(sided: Tensor, least_voxels: float) -> Extent:
     """In place, on what `sweep` returned."""
-    found = (sided.abs() > 0.5).cpu().numpy()
+    found = ((sided > 0.5) | (sided < -0.5)).cpu().numpy()
+    extent = [np.zeros(size, bool) for size in sided.shape]
     if found.any():
         box = bounding_box(found)
-        kept = sided[box].cpu().numpy() * ~_specks(found[box], least_voxels)
-        sided[box] = torch.from_numpy(_one_border_per_row(kept))
+        sound = ~_specks(found[box], least_voxels)
+        sided[box] = torch.from_numpy(_one_border_per_row(sided[box].cpu().numpy() * sound))
+        kept = found[box] & sound
+        extent[0][box[0]], extent[1][box[1]], extent[2][box[2]] = kept.any((1, 2)), kept.any((0, 2)), kept.any((0, 1))
+    return extent
 
 
 def _specks(found: np.ndarray, least_voxels: float) -> np.ndarray:

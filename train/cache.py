@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pleura.nets.card import Preprocessing
+from pleura.nets.fields import Body
 from pleura.nets.files import replacing
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.model import resize_pictures
 from pleura.nets.phantom import chest_phantom
-from pleura.nets.sweep import body_field
 from pleura.nets.upright import Upright
 from pleura.train.dataset import Scan
 
@@ -47,7 +47,7 @@ def prepare(scan: Scan, preprocessing: Preprocessing) -> Prepared:
     else:
         upright = Upright(scan.grid, preprocessing.spacing_mm)
         hu = upright.resample(scan.values)
-        field = (slice(None), *body_field(hu))
+        field = (slice(None), *Body(hu).field)
         values, labels = hu[field], _likeliest(scan.labels, lambda mask: upright.resample(mask, floor=0)[field])
     return Prepared(values.round().short().numpy(), labels.numpy())
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pleura.nets.fields import TISSUE_HU
 from pleura.nets.labels import Label, Structure
 from pleura.nets.model import context_indices, to_channels
-from pleura.nets.sweep import TISSUE_HU
 from pleura.nets.volume import AIR_HU
 from pleura.train.augment import crop_points, narrow_field_of_view, sample_at, vary_appearance
 from pleura.train.cache import Prepared

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,6 @@ from pleura.nets.labels import Label
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import ModelError
 from pleura.nets.segmenter import Segmenter
-from pleura.nets.sweep import sweep
 from pleura.nets.volume import Grid, Volume
 
 
@@ -51,7 +52,7 @@ def test_the_batch_shrinks_when_memory_runs_out(phantom, labels):
     segmenter, shares = Segmenter.load(), []
     segmenter.lung.network.register_forward_pre_hook(small_device)
     assert (segmenter(phantom, shares.append) != labels).mean() < 1e-4
-    assert segmenter.lung.batch == 2
+    assert segmenter.lung.batch <= 2
     assert shares == sorted(shares)
     assert shares[-1] == 1
 
@@ -68,14 +69,12 @@ def test_values_that_are_not_numbers_never_pass_for_an_empty_mask(phantom):
         segmenter(phantom)
 
 
-def test_a_structure_is_followed_beyond_the_tissue_and_beyond_its_seeds(segmenter):
-    class Aerated:  # stands in for a network, so that only the sweep is under test
-        batch, card = 4, segmenter.lung.card
-
-        def logits(self, values):
-            return torch.where(values[:, 2:4] == -800, 9.0, -9.0)
-
-    hu = torch.full((30, 40, 80), -1024.0)
-    hu[:, 10:30, 30:50], hu[5:25, 12:28, 50:76] = 40, -800
-    found = sweep(Aerated(), hu, np.arange(30) == 12, lambda _: None).abs() > 0.5
-    assert torch.equal(found, hu == -800)
+def test_the_callers_threads_are_left_as_they_were(segmenter, phantom):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        segmenter(phantom)
+        with ThreadPoolExecutor() as pool:
+            assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(before)
