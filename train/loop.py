@@ -6,38 +6,21 @@ from pathlib import Path
 from pickle import UnpicklingError
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from pleura.nets.files import replacing
 from pleura.nets.network import Network
 from pleura.train.dataset import DataError
-from pleura.train.losses import MultiLevelLoss, NestedHybridLoss, side_loss
+from pleura.train.objective import Objective
 from pleura.train.optimizers import learning_rate, make_optimizers
-from pleura.train.recipe import Recipe
 from pleura.train.sampler import Batch, Sampler
+from pleura.train.validation import Check, Validation
 
 LARGEST_GRADIENT = 2.0
 
-
-class Objective(nn.Module):
-    """A network with its loss, which may have weights of its own to learn."""
-
-    def __init__(self, network: Network, recipe: Recipe) -> None:
-        super().__init__()
-        self.network = network
-        with torch.no_grad():
-            heads = network.eval().heads(torch.zeros(1, recipe.preprocessing.channels, *[2 * network.multiple] * 2))
-        count = 1 + len(heads.decoder) + len(heads.skips)
-        multi_level = recipe.loss == "multi-level"
-        self.loss = MultiLevelLoss(count, recipe.free_loss_weights) if multi_level else NestedHybridLoss()
-
-    def forward(self, image: Tensor, mask: Tensor, side: Tensor) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
-            heads = self.network.heads(image)
-        loss = self.loss(heads, mask)
-        return loss + side_loss(heads.output[:, 1:].float(), side) if heads.output.shape[1] > 1 else loss
+Stateful = nn.Module | Optimizer | Validation
 
 
 @dataclass(frozen=True)
@@ -48,19 +31,23 @@ class Step:
     learning_rate: float
     batch: Batch
     objective: Objective
+    check: Check | None
+    """At a checkpoint of a run with validation patients."""
 
 
 def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path, watch: Callable[[Step], None]) -> None:
+def fit(
+    network: Network, sampler: Sampler, validation: Validation | None, checkpoint: Path, watch: Callable[[Step], None]
+) -> None:
     recipe, schedule = sampler.recipe, sampler.recipe.schedule
     objective = Objective(network, recipe).to(sampler.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizers = make_optimizers(objective, schedule)
-    parts: list[nn.Module | Optimizer] = [objective, *optimizers]
+    parts: list[Stateful] = [objective, *optimizers, *([validation] if validation else [])]
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
-    epoch_steps = max(epoch_slices // (schedule.batch * processes), 1)
+    epoch_steps = max(sum(len(case.values) for case in sampler.cases) // (schedule.batch * processes), 1)
     steps = schedule.steps or (schedule.epochs or 0) * epoch_steps
 
     done = _resume(checkpoint, parts, sampler.device) if checkpoint.exists() else 0
@@ -77,13 +64,15 @@ def fit(network: Network, sampler: Sampler, epoch_slices: int, checkpoint: Path,
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
         if rank() == 0:
-            if (step + 1) % schedule.checkpoint_steps == 0:
+            check = None
+            if (step + 1) % schedule.checkpoint_steps == 0 or step + 1 == steps:
+                check = validation.check(objective, step + 1) if validation else None
                 with replacing(checkpoint) as file:
                     torch.save((step + 1, [part.state_dict() for part in parts]), file)
-            watch(Step(step + 1, steps, loss.item(), rate, batch, objective))
+            watch(Step(step + 1, steps, loss.item(), rate, batch, objective, check))
 
 
-def _resume(checkpoint: Path, parts: list[nn.Module | Optimizer], device: torch.device) -> int:
+def _resume(checkpoint: Path, parts: list[Stateful], device: torch.device) -> int:
     """Returns how many steps were done."""
     try:
         done, states = torch.load(checkpoint, device, weights_only=True)

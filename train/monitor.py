@@ -44,6 +44,9 @@ def monitor(version: str, folder: Path, channel: int) -> Iterator[Callable[[Step
                     for head, weight in enumerate(step.objective.loss.weights.tolist(), 1):
                         board.add_scalar(f"loss weights/w{head}", weight, step.done)
                 losses.clear()
+            if step.check:
+                board.add_scalar("validation/loss", step.check.loss, step.done)
+                board.add_scalar("validation/Dice", step.check.dice, step.done)
             if last or step.done % OVERLAY_STEPS == 0:
                 with torch.no_grad():
                     found = step.objective.network.eval()(step.batch.image[:OVERLAYS])[:, :1] > 0

@@ -24,6 +24,8 @@ class Data:
     """Patients are dealt into this many parts, and a run holds one out."""
     experts: bool = True
     """False holds out every patient with an expert label, so that one base can serve all folds."""
+    validation: float = 0.0
+    """The share of the remaining expert-labelled patients that is set aside to choose the best checkpoint."""
     expert_weight: float = 1.0
     """How much more often a case with an expert label of the structure is drawn."""
     phantoms: float = 0.0
@@ -95,6 +97,8 @@ class Recipe:
             raise DataError("A recipe's data.phantoms must be from 0 to 1, and data.expert_weight above 0.")
         if min(self.seed, schedule.learning_rate, schedule.weight_decay) < 0:
             raise DataError("A recipe's seed, learning rate and weight decay can't be negative.")
+        if not 0 <= self.data.validation < 1:
+            raise DataError("A recipe's data.validation must be at least 0 and less than 1.")
         if self.data.folds < 2:
             raise DataError("A recipe's data.folds must be at least 2; use --all to hold nobody out.")
 

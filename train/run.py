@@ -24,11 +24,13 @@ from pleura.nets.volume import Volume
 from pleura.train.cache import PHANTOMS, cached, training_phantom
 from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan, fingerprint
 from pleura.train.loop import Step, fit, rank
-from pleura.train.recipe import Recipe
+from pleura.train.recipe import Augmentation, Recipe
 from pleura.train.sampler import Sampler
-from pleura.train.split import split
+from pleura.train.split import set_aside, split
+from pleura.train.validation import Validation
 
 NON_COMMERCIAL = "For non-commercial use only, as some of the training data is."
+PLAIN = Augmentation(warp=False, appearance=False)
 
 
 class Run:
@@ -42,8 +44,11 @@ class Run:
         self.recipe = recipe
         self.architecture = self.parent.architecture if self.parent else _architecture(recipe)
         cases = dataset.cases() if dataset else []
-        parts = split(cases, recipe.data, fold, self.parent.data.patients if self.parent else ())
-        self.training, self.held_out = ([c for c in part if recipe.structure in c.labelled] for part in parts)
+        seen = set(self.parent.data.patients if self.parent else ())
+        parts = split(cases, recipe.data, fold, seen)
+        self.used, self.held_out = ([c for c in part if recipe.structure in c.labelled] for part in parts)
+        eligible = {case.patient for case in self.used if self._is_expert(case)} - seen
+        self.training, self.validation = set_aside(self.used, eligible, recipe.data.validation)
         self._check()
 
     @property
@@ -54,7 +59,7 @@ class Run:
     @property
     def digest(self) -> str:
         """The same for two runs only if they lead to the same weights."""
-        identity = self.settings, self.architecture, fingerprint(self.training)
+        identity = self.settings, self.architecture, fingerprint(self.used)
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
 
     def finished_as(self, version: str) -> Card | None:
@@ -62,7 +67,7 @@ class Run:
         if version not in self.registry:
             return None
         card = self.registry.card(version)
-        return card if (card.recipe, card.data.fingerprint) == (self.settings, fingerprint(self.training)) else None
+        return card if (card.recipe, card.data.fingerprint) == (self.settings, fingerprint(self.used)) else None
 
     def train(
         self,
@@ -74,22 +79,41 @@ class Run:
     ) -> Card | None:
         """Train, or resume, and register the result with `metrics` added to its own. Only rank 0 returns a card."""
         self.registry.check_new_name(version)
+        if not (learnt := self.learn(version, runs, device, watch)):
+            return None
+        card, weights = learnt
+        scores = {"held_out_dice": self._held_out_dice(Model(card, weights, device))}
+        return self.register(replace(card, metrics=card.metrics | scores | (metrics or {})), weights, runs)
+
+    def learn(
+        self, version: str, runs: Path, device: torch.device, watch: Callable[[Step], None]
+    ) -> tuple[Card, bytes] | None:
+        """On rank 0, the card and the weights, which nothing held out has touched."""
         torch.manual_seed(self.recipe.seed)
-        parent = self.parent
+        parent, card = self.parent, self._card(version)
         network = load_network(parent, self.registry.weights(parent.version)) if parent else build(self.architecture)
         if any(size % network.multiple for field in self.recipe.schedule.fields for size in field):
             raise DataError(f"This network needs schedule.fields whose sizes are multiples of {network.multiple}.")
-        sampler = self._sampler(runs / "cache", device)
-        checkpoint = runs / version / f"checkpoint-{self.digest}.pt"
-        fit(network, sampler, sum(len(case.values) for case in sampler.cases), checkpoint, watch)
+        validation = None
+        if self.validation:
+            plain = replace(self.recipe, augmentation=PLAIN, data=replace(self.recipe.data, phantoms=0))
+            validation = Validation(self._sampler(self.validation, plain, runs, device))
+        sampler = self._sampler(self.training, self.recipe, runs, device)
+        fit(network, sampler, validation, self._checkpoint(version, runs), watch)
         if rank():
             return None
-        weights = save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
-        card = self._card(version)
-        held_out = self._held_out_dice(Model(card, weights, device))
-        card = self.registry.add(replace(card, metrics={"held_out_dice": held_out} | (metrics or {})), weights)
-        checkpoint.unlink(missing_ok=True)
+        if validation:
+            network.load_state_dict(validation.best["weights"])
+            card = replace(card, metrics={"chosen_step": validation.best["step"]})
+        return card, save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+
+    def register(self, card: Card, weights: bytes, runs: Path) -> Card:
+        card = self.registry.add(card, weights)
+        self._checkpoint(card.version, runs).unlink(missing_ok=True)
         return card
+
+    def _checkpoint(self, version: str, runs: Path) -> Path:
+        return runs / version / f"checkpoint-{self.digest}.pt"
 
     def _check(self) -> None:
         recipe, pictures = self.recipe, self.recipe.preprocessing.spacing_mm is None
@@ -97,17 +121,19 @@ class Run:
             raise DataError(f"There is no fold {self.fold}: the recipe has folds 0 to {recipe.data.folds - 1}.")
         if not self.training and recipe.data.phantoms < 1:
             raise DataError(f"No case to learn from has {recipe.structure} labels; name a data set with --data.")
-        for case in self.training + self.held_out:
+        if recipe.data.validation and not self.validation:
+            raise DataError("The recipe's data.validation needs an expert-labelled patient that no parent has seen.")
+        for case in self.used + self.held_out:
             if case.picture != pictures:
                 raise DataError(f"The recipe is for {'2D pictures' if pictures else 'CT'}, and case {case.id} is not.")
 
-    def _sampler(self, cache: Path, device: torch.device) -> Sampler:
-        recipe, data = self.recipe, self.recipe.data
+    def _sampler(self, cases: Sequence[Case], recipe: Recipe, runs: Path, device: torch.device) -> Sampler:
+        data, cache = recipe.data, runs / "cache"
         sources: list[tuple[str, Callable[[], Scan]]] = []
         weights: list[float] = []
         if self.dataset:
-            sources = [(case.sha256, partial(self.dataset.load, case)) for case in self.training]
-            weights = [data.expert_weight if self._is_expert(case) else 1 for case in self.training]
+            sources = [(case.sha256, partial(self.dataset.load, case)) for case in cases]
+            weights = [data.expert_weight if self._is_expert(case) else 1 for case in cases]
             weights = [weight * (1 - data.phantoms) / sum(weights) for weight in weights]
         if data.phantoms:
             sources += [(f"phantom {index}", partial(training_phantom, index)) for index in range(PHANTOMS)]
@@ -119,8 +145,8 @@ class Run:
 
     def _card(self, version: str) -> Card:
         before = self.parent.data if self.parent else TrainingData("", [], {})
-        patients = sorted({*before.patients, *(case.patient for case in self.training)})
-        data = TrainingData(fingerprint(self.training), patients, _sources(self.training, before.sources))
+        patients = sorted({*before.patients, *(case.patient for case in self.used)})
+        data = TrainingData(fingerprint(self.used), patients, _sources(self.used, before.sources))
         recipe, created = self.recipe, datetime.now(UTC).isoformat(timespec="seconds")
         parts = version, recipe.structure, self.architecture, recipe.preprocessing, data, self.settings, created
         non_commercial = any(re.search(r"\bNC\b", licence) for licence in data.sources.values())
@@ -134,13 +160,14 @@ class Run:
             scan = self.dataset.load(case)
             truth = scan.labels * np.isin(scan.labels, self.recipe.structure.labels)
             if truth.any():
-                found = _labels(model, scan)
+                found = found_labels(model, scan)
                 hits = np.count_nonzero(found[found == truth])
                 scores[case.id] = round(float(2 * hits / (np.count_nonzero(found) + np.count_nonzero(truth))), 4)
         return scores
 
 
-def _labels(model: Model, scan: Scan) -> np.ndarray:
+def found_labels(model: Model, scan: Scan) -> np.ndarray:
+    """What one network finds by itself."""
     if scan.grid is None:
         return model.segment_picture(torch.from_numpy(scan.values[0])).numpy()[None] * model.card.structure.labels[0]
     labelling = Labelling(Volume(scan.values, scan.grid))

@@ -26,3 +26,9 @@ def split(cases: Sequence[Case], data: Data, fold: int | None, seen: Collection[
         held_out = {case.patient for case in cases if Labeller.EXPERT in case.labelled.values()}
     held_out -= set(seen)
     return [case for case in cases if case.patient not in held_out], [c for c in cases if c.patient in held_out]
+
+
+def set_aside(cases: Sequence[Case], eligible: Collection[str], share: float) -> tuple[list[Case], list[Case]]:
+    """The cases to learn from, and those for validation: `share` of the `eligible` patients, and at least one."""
+    aside = sorted(eligible)[: max(round(share * len(eligible)), 1) if share else 0]
+    return [case for case in cases if case.patient not in aside], [case for case in cases if case.patient in aside]

@@ -5,7 +5,7 @@ from pleura.nets.labels import Structure
 from pleura.train.dataset import Case, DataError, Labeller
 from pleura.train.optimizers import learning_rate
 from pleura.train.recipe import BUILT_IN, Data, read_recipe
-from pleura.train.split import split
+from pleura.train.split import set_aside, split
 
 
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.toml")])
@@ -31,6 +31,7 @@ def test_an_override_changes_one_setting_and_keeps_its_neighbours():
         ("preprocessing.context=[1, 2]", "include 0"),
         ("preprocessing.windows=[[400, 40]]", "low, high"),
         ("data.phantoms=30", "from 0 to 1"),
+        ("data.validation=5", "less than 1"),
         ("schedule.steps", "not valid TOML"),
     ],
 )
@@ -67,3 +68,11 @@ def test_a_base_sees_no_expert_patient_and_its_own_are_never_held_out_later():
     base, experts = split(CASES, Data(experts=False), 0, seen=())
     assert patients(experts) == {"patient0", "patient3", "patient6"}
     assert patients(split(CASES, Data(folds=3), 0, seen=patients(base))[1]) < patients(experts)
+
+
+@pytest.mark.parametrize(("share", "count"), [(0, 0), (0.05, 1), (0.7, 2)])
+def test_validation_takes_whole_patients_from_among_the_eligible(share, count):
+    eligible = {"patient0", "patient3", "patient6"}
+    training, validation = set_aside(CASES, eligible, share)
+    assert len(validation) == 2 * count == len(CASES) - len(training)
+    assert patients(validation) <= eligible - patients(training)

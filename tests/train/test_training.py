@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
@@ -15,6 +16,8 @@ from pleura.nets.labels import Structure
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import Registry
 from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+from pleura.train.recipe import read_recipe
+from pleura.train.run import Run
 from tests.programs import wait_for
 
 PROGRAMS = Path(sys.executable).parent
@@ -115,6 +118,27 @@ def test_the_published_recipes_run_when_shrunk(runs, tmp_path, recipe):
     assert len(Registry().card("v").metrics["held_out_dice"]) == 1
 
 
+def test_the_checkpoint_with_the_best_validation_dice_is_kept_across_a_resume(tmp_path):
+    changes = ["network={size='compact', widths=[8,8]}", "preprocessing.picture_size=32", "data.validation=0.3"]
+    changes.append("schedule={steps=8, checkpoint_steps=1, batch=16, fields=[[32,32]], learning_rate=0.1}")
+    dataset = Dataset(make_dataset(tmp_path / "data", pictures=True))
+    run = Run(read_recipe("paper-msdc-am", changes), dataset, 0, Registry())
+    checks, weights = [], []
+
+    def watch(step):
+        checks.append(step.check.dice)
+        weights.append(step.objective.network.head[0].weight.detach().numpy().copy())
+
+    run.learn("v", tmp_path, torch.device("cpu"), watch)
+    card = run.train("v", tmp_path, torch.device("cpu"), watch)  # which finds the last checkpoint
+
+    best = max(range(8), key=lambda index: (checks[index], index))
+    assert (len(checks), card.metrics["chosen_step"]) == (8, best + 1)
+    assert np.array_equal(load(Registry().weights("v"))["head.0.weight"], weights[best])
+    assert [len(cases) for cases in (run.training, run.validation, run.held_out)] == [2, 1, 1]
+    assert run.validation[0].patient in card.data.patients  # so that no evaluation takes the patient for unseen
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -123,6 +147,7 @@ def test_the_published_recipes_run_when_shrunk(runs, tmp_path, recipe):
         (["smoke", "--from", "nobody"], "no model version"),
         (["smoke", "--cross-validate"], "patients that the parent never saw"),
         (["smoke", "--set", "schedule.learning_rate=1e30"], "diverged"),
+        (["smoke", "--set", "data.validation=0.1"], "needs an expert-labelled patient"),
         (["smoke", "--fold", "9"], "no fold 9"),
         (["smoke", "--set", "network.depth=3"], "no setting 'depth'"),
         (["smoke", "--set", "schedule.fields=[[50,50]]"], "multiples of 16"),
