@@ -43,6 +43,7 @@ def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -
         title=codes.LN.DiagnosticImagingReport,
     )
     report[0].ContentSequence.append(_conclusions(findings))
+    _keep_items_apart(report[0])
 
     instances = {frame.sop_instance_uid: frame.sop_class_uid for frame in stack.frames}
     sources = [stand_in(stack.study_uid, stack.series_uid, sop_class, uid) for uid, sop_class in instances.items()]
@@ -58,6 +59,14 @@ def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(OWN_SCHEME, name=MAKER)],
         **edition.attributes("sr"),
     )
+
+
+def _keep_items_apart(item: Dataset) -> None:
+    """highdicom calls containers continuous, so viewers run their values together as prose, without the names."""
+    if item.ValueType == "CONTAINER":
+        item.ContinuityOfContent = "SEPARATE"
+        for child in item.ContentSequence:
+            _keep_items_apart(child)
 
 
 def _observer(edition: Edition) -> hd.sr.ObservationContext:

@@ -43,10 +43,11 @@ def draw_summary(
 
 
 def _heading() -> Band:
-    band = Band(52)
-    band.text(MARGIN, 44, "Pleural effusion and lung volumes", 30, WHITE)
-    band.draw.rounded_rectangle((WIDTH - MARGIN - 250, 16, WIDTH - MARGIN - 1, 50), 8, RULE)
-    band.text(WIDTH - MARGIN - 125, 40, "RESEARCH USE ONLY", 20, WHITE, "m")
+    """Centred, as the footer is: viewers write their own text over an image's corners."""
+    band = Band(100)
+    band.text(WIDTH / 2, 48, "Pleural effusion and lung volumes", 30, WHITE, "m")
+    band.draw.rounded_rectangle((WIDTH / 2 - 125, 62, WIDTH / 2 + 125, 96), 8, RULE)
+    band.text(WIDTH / 2, 86, "RESEARCH USE ONLY", 20, WHITE, "m")
     return band
 
 
@@ -155,8 +156,8 @@ def _strip(volume: Volume, labels: LabelMap, findings: Findings, key: KeySlices)
 
 def _footer(models: Mapping[str, str], source: str) -> Band:
     weights = ", ".join(f"{structure} model {version}" for structure, version in models.items())
-    band = Band(50)
-    band.text(MARGIN, 17, "Automatic result, not a medical device. Check the outlines against the images.", 18, GREY)
-    band.text(WIDTH - MARGIN, 17, source, 18, GREY, "r")
-    band.text(MARGIN, 43, f"{MAKER} {VERSION}, {weights}", 18, GREY)
+    caution = "Automatic result, not a medical device. Check the outlines against the images."
+    band = Band(76)
+    for row, line in enumerate((caution, source, f"{MAKER} {VERSION}, {weights}")):
+        band.text(WIDTH / 2, 17 + 26 * row, line, 18, GREY, "m")
     return band
