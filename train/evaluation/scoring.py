@@ -31,6 +31,8 @@ class Outcome:
     seen: set[Structure]
     findings: Findings | None
     refusal: str
+    fluid_ml: float
+    """What was reported."""
     scores: Mapping[Structure, Mapping[str, Agreement]]
     """By side, for the structures that may be scored."""
     fluid_free: bool
@@ -40,11 +42,6 @@ class Outcome:
     """Of each structure that is scored or is a false alarm."""
     moved_percent: Mapping[str, Volumes]
     """For each variant of the scan, how far each reported volume lies from the scan's own."""
-
-    @property
-    def fluid_ml(self) -> float:
-        """What was reported."""
-        return sum(side.effusion_ml or 0.0 for side in self.findings.sides.values()) if self.findings else 0.0
 
     @property
     def false_alarm(self) -> bool:
@@ -137,6 +134,7 @@ def _outcome(
         seen,
         reading.findings,
         reading.refusal,
+        reported_ml,
         {structure: overlay.agreements(structure) for structure in scored},
         fluid_free=labelled_ml == 0,
         swapped=(overlay if reading.withheld is None else Overlay(scan.labels, reading.withheld, scan.grid)).swapped,
