@@ -1,7 +1,9 @@
 """Jobs on a terminal. Every cell is `Text`, so that nothing from a header is read as markup."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -9,6 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pleura.cli.findings_table import findings_table
+
+if TYPE_CHECKING:
+    from pleura.node.jobs.reports import JobDetails, JobSummary
 
 Row = Mapping[str, Any]
 STYLES = {"done": "green", "refused": "yellow", "passed_over": "dim", "failed": "red", "undelivered": "red"}
@@ -29,34 +34,38 @@ def table(rows: Sequence[Row], without: Iterable[str] = ()) -> Table:
     return result
 
 
-def job_list(jobs: Sequence[Row]) -> Table:
+def job_list(jobs: Sequence[JobSummary]) -> Table:
+    from pleura.node.jobs import wording
+
     return table(
         [
             {
                 "job": job["id"],
                 "received": job["created_at"][:16].replace("T", " "),
-                "patient": _patient(job),
+                "patient": f"{wording.patient(job)} {job['patient_id']}".strip(),
                 "accession": job["accession"],
-                "series": _series(job),
+                "series": wording.series(job),
                 "state": job["state"],
-                "outcome": _outcome(job),
+                "outcome": wording.outcome(job),
             }
             for job in jobs
         ]
     )
 
 
-def job_page(job: Row) -> Group:
+def job_page(job: JobDetails) -> Group:
+    from pleura.node.jobs import wording
+
     facts = {
         "Job": job["id"],
         "State": job["state"],
         "Reason": job["reason"],
         "Replaces job": job["replaces"],
         "Replaced by job": job["replaced_by"],
-        "Patient": _patient(job),
+        "Patient": f"{wording.patient(job)} {job['patient_id']}".strip(),
         "Accession": job["accession"],
         "Study": f"{job['study_date']} {job['study_uid']}".strip(),
-        "Series": f"{_series(job)} {job['series_uid']}".strip(),
+        "Series": f"{wording.series(job)} {job['series_uid']}".strip(),
         "Images": f"{job['images']} from {job['sender']}",
     }
     head = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
@@ -74,25 +83,3 @@ def job_page(job: Row) -> Group:
 
 def _cell(name: str, value: object) -> Text:
     return Text("" if value is None else str(value), STYLES.get(str(value), "") if name == "state" else "")
-
-
-def _patient(job: Row) -> str:
-    return f"{job['patient_name'].replace('^', ' ')} {job['patient_id']}".strip()
-
-
-def _series(job: Row) -> str:
-    return f"{job['series_number']} {job['series_description']}".strip()
-
-
-def _outcome(job: Row) -> str:
-    if job["replaced_by"]:
-        return f"Replaced by job {job['replaced_by']}."
-    if job["reason"] or not job["result"]:
-        return str(job["reason"])
-    sides = ", ".join(f"{side} {_fluid(job['result'][side])}" for side in ("right", "left"))
-    return f"{'Partial. ' * job['result']['partial']}Fluid: {sides}"
-
-
-def _fluid(side: Row) -> str:
-    words = side["effusion_status"].replace("_", " ")
-    return f"{words.replace('measured', '')} {side['effusion_ml']:.0f} mL".strip() if side["effusion_ml"] else words

@@ -6,11 +6,12 @@ import getpass
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -21,18 +22,30 @@ from pleura.cli.terminal import REFUSED
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
+    from pleura.node.jobs.catalogue import Filters
+
 app = typer.Typer(help="Find, inspect and retry the node's jobs.", no_args_is_help=True)
 
 JobId = Annotated[int, typer.Argument(metavar="JOB", min=1, max=2**62)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="Show at most so many.")]
-Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD")]
+Day = Annotated[
+    datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD", help="A study date.")
+]
+Search = Annotated[str, typer.Argument(help="An accession number, a patient's ID or name, or a UID.")]
+States = Annotated[list[str] | None, typer.Option(help="Only jobs in this state. May be repeated.")]
+Fluid = Annotated[
+    Literal["small", "moderate", "large"] | None, typer.Option(help="Only results with so much fluid, or more.")
+]
 
 
 @app.command("list")
 def list_jobs(
-    search: Annotated[str, typer.Argument(help="An accession number, a patient's ID or name, or a UID.")] = "",
-    state: Annotated[list[str] | None, typer.Option(help="Only jobs in this state. May be repeated.")] = None,
+    search: Search = "",
+    state: States = None,
+    since: Day = None,
+    until: Day = None,
+    fluid: Fluid = None,
     limit: Limit = 50,
     as_json: Json = False,
     config: Config = None,
@@ -40,15 +53,35 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     from pleura.node.jobs import desk, reports
-    from pleura.node.jobs.tables import State
 
-    if unknown := set(state or ()) - set(State):
-        fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
+    filters = _filters(state, since, until, fluid)
     with _session(config, data_dir) as session:
-        jobs = desk.find_jobs(session, search, [State(name) for name in state or ()], limit)
-        desk.record_viewing(session, jobs, _user())
+        jobs = desk.find_jobs(session, search, filters, limit)
+        desk.record_listing(session, [job.id for job in jobs], _user())
         rows = [reports.job_summary(job) for job in jobs]
     _print(rows, as_json, job_list)
+
+
+@app.command()
+def export(
+    search: Search = "",
+    state: States = None,
+    since: Day = None,
+    until: Day = None,
+    fluid: Fluid = None,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Print jobs and their findings as CSV."""
+    from pleura.node.jobs import catalogue, desk
+    from pleura.node.jobs.database import Database
+    from pleura.node.jobs.export import as_csv
+
+    found = catalogue.matching(search, _filters(state, since, until, fluid))
+    with configured(config, data_dir) as settings, closing(Database(settings)) as database:
+        with database.write() as session:
+            desk.record_export(session, found, _user())
+        sys.stdout.buffer.writelines(batch.encode() for batch in as_csv(database, found))
 
 
 @app.command("show")
@@ -155,6 +188,16 @@ def _session(config: Path | None, data_dir: Path | None) -> Iterator[Session]:
                 yield session
         except Declined as error:
             fail(error, WRONG_USAGE)
+
+
+def _filters(states: list[str] | None, since: datetime | None, until: datetime | None, fluid: str | None) -> Filters:
+    from pleura.node.jobs.catalogue import Filters
+    from pleura.node.jobs.tables import State
+
+    if unknown := set(states or ()) - set(State):
+        fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
+    first, last = (day.date() if day else None for day in (since, until))
+    return Filters([State(name) for name in states or ()], first, last, fluid)
 
 
 def _query(study: str | None, accession: str | None, since: datetime | None, until: datetime | None) -> dict[str, str]:

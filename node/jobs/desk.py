@@ -2,66 +2,93 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import or_, select
-from sqlalchemy.orm import Session, contains_eager
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session, contains_eager, joinedload
 
+from pleura.node.jobs.catalogue import EVERY_JOB, Filters, matching, newest
 from pleura.node.jobs.lifecycle import newest_job, reopen, successor
-from pleura.node.jobs.tables import OPEN, Event, Fetch, Job, Progress, Series, State, Study, now
+from pleura.node.jobs.tables import OPEN, Event, Fetch, Job, Progress, Series, State, now
+
+IMAGES_DELETED = "The images of this series have been deleted; send it again, or use `pleura jobs submit`."
 
 
 class Declined(Exception):
     """The text tells the user why, and what to do instead."""
 
 
-def find_jobs(session: Session, search: str = "", states: Collection[State] = (), limit: int = 50) -> Sequence[Job]:
-    """Newest first. `search` is a study or series UID, or part of an accession number, a patient's ID or name."""
-    jobs = select(Job).join(Series).join(Study).options(contains_eager(Job.series).contains_eager(Series.study))
-    for word in search.replace("^", " ").replace(",", " ").split():
-        texts = (Study.accession, Study.patient_id, Study.patient_name)
-        jobs = jobs.where(
-            or_(Study.uid == word, Series.uid == word, *(text.icontains(word, autoescape=True) for text in texts))
-        )
-    if states:
-        jobs = jobs.where(Job.state.in_(states))
-    return session.scalars(jobs.order_by(Job.id.desc()).limit(limit)).all()
+class Unknown(Declined):
+    pass
+
+
+def find_jobs(
+    session: Session, search: str = "", filters: Filters = EVERY_JOB, limit: int = 50, before: int | None = None
+) -> Sequence[Job]:
+    """Newest first."""
+    jobs = select(Job).options(joinedload(Job.series).joinedload(Series.study)).order_by(Job.id.desc())
+    return session.scalars(jobs.where(Job.id.in_(newest(matching(search, filters), limit, before)))).all()
 
 
 def get_job(session: Session, job_id: int) -> Job:
     if not (job := session.get(Job, job_id)):
-        raise Declined(f"There is no job {job_id}; `pleura jobs list` shows them.")
+        raise Unknown(f"There is no job {job_id}.")
     return job
 
 
-def record_viewing(session: Session, jobs: Sequence[Job], actor: str) -> None:
-    if jobs:
-        session.add(Event(kind="listed", detail="jobs " + " ".join(str(job.id) for job in jobs), actor=actor))
+def jobs_of_study(session: Session, job: Job) -> Sequence[Job]:
+    jobs = select(Job).join(Series).where(Series.study_id == job.series.study_id).options(contains_eager(Job.series))
+    return session.scalars(jobs.order_by(Job.id)).all()
+
+
+def record_listing(session: Session, job_ids: Collection[int], actor: str) -> None:
+    if job_ids:
+        session.add(Event(kind="listed", detail="jobs " + " ".join(map(str, job_ids)), actor=actor))
+
+
+def record_export(session: Session, found: Select[int], actor: str) -> None:
+    ids = found.subquery().c.id
+    count, first, last = session.execute(select(func.count(), func.min(ids), func.max(ids))).one()
+    if count:
+        session.add(Event(kind="exported", detail=f"{count} of the jobs from {first} to {last}", actor=actor))
+
+
+def why_not_retry(session: Session, job: Job) -> str | None:
+    if job.state in (State.REFUSED, State.FAILED):
+        return None if has_images(session, job) else IMAGES_DELETED
+    if job.state in OPEN:
+        return f"Job {job.id} is still {job.state}."
+    if all(delivery.progress is Progress.DONE for delivery in job.deliveries):
+        return f"Job {job.id} is {job.state.replace('_', ' ')}; to get a new result from it, run it again (`--again`)."
+    return None
 
 
 def retry(session: Session, job: Job, actor: str) -> None:
     """Deliver what is not delivered, or analyse again what was refused or failed. It never replaces a result."""
-    undelivered = [delivery for delivery in job.deliveries if delivery.progress is not Progress.DONE]
+    if objection := why_not_retry(session, job):
+        raise Declined(objection)
     if job.state in (State.REFUSED, State.FAILED):
-        _check_images_kept(session, job.series)
         reopen(job)
-    elif job.state in OPEN:
-        raise Declined(f"Job {job.id} is still {job.state}.")
-    elif not undelivered:
-        raise Declined(f"Job {job.id} is {job.state.replace('_', ' ')}; to get a new result from it, add --again.")
     elif job.state is State.UNDELIVERED:
         job.state, job.finished_at = State.DELIVERING, None
-    for delivery in undelivered:
-        delivery.progress, delivery.due_at, delivery.finished_at, delivery.error = Progress.PENDING, now(), None, ""
+    for delivery in job.deliveries:
+        if delivery.progress is not Progress.DONE:
+            delivery.progress, delivery.due_at, delivery.finished_at, delivery.error = Progress.PENDING, now(), None, ""
     job.record("retried", actor=actor)
+
+
+def why_not_again(session: Session, job: Job) -> str | None:
+    if not has_images(session, job):
+        return IMAGES_DELETED
+    latest = newest_job(session, job.series) or job
+    return f"Job {latest.id}, of the same series, is still {latest.state}." if latest.state in OPEN else None
 
 
 def run_again(session: Session, job: Job, actor: str) -> Job:
     """Analyse this series with the current weights, whatever the study has. Returns the job that will do it."""
-    _check_images_kept(session, job.series)
-    newest = newest_job(session, job.series) or job
-    if newest.state in OPEN:
-        raise Declined(f"Job {newest.id}, of the same series, is still {newest.state}.")
-    again = successor(session, newest) if newest.published_at else newest
-    again.revision, again.requested, again.fetched = newest.revision + 1, True, newest.fetched
+    if objection := why_not_again(session, job):
+        raise Declined(objection)
+    latest = newest_job(session, job.series) or job
+    again = successor(session, latest) if latest.published_at else latest
+    again.revision, again.requested, again.fetched = latest.revision + 1, True, latest.fetched
     reopen(again)
     again.series.study.complete = True
     again.record("run again", actor=actor)
@@ -79,6 +106,5 @@ def submit(session: Session, archive: str, study_uids: Collection[str], actor: s
     return len(new)
 
 
-def _check_images_kept(session: Session, series: Series) -> None:
-    if session.scalar(series.instances.select().filter_by(digest=None).limit(1)):
-        raise Declined("The images of this series have been deleted; send it again, or use `pleura jobs submit`.")
+def has_images(session: Session, job: Job) -> bool:
+    return not session.scalar(job.series.instances.select().filter_by(digest=None).limit(1))

@@ -1,10 +1,14 @@
-"""Whether two studies are of one patient."""
+"""Which studies are of one patient."""
 
 import re
 
-from pleura.node.jobs.tables import Study
+from sqlalchemy import select
+from sqlalchemy.orm import Session, contains_eager
+
+from pleura.node.jobs.tables import Job, Series, Study
 from pleura.node.series.identity import folded
 
+MOST_RESULTS = 100
 PLACEHOLDER = re.compile(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test")
 
 
@@ -19,3 +23,15 @@ def is_same_patient(one: Study, other: Study) -> bool:
     )
     is_backed = not PLACEHOLDER.fullmatch(name) or "" not in birth_dates
     return agree and is_backed and not PLACEHOLDER.fullmatch(folded(one.patient_id))
+
+
+def history(session: Session, study: Study) -> list[Job]:
+    """The patient's latest results that are dated and not replaced, the earliest first."""
+    if not is_same_patient(study, study):
+        return []
+    jobs = select(Job).join(Series).join(Study).options(contains_eager(Job.series).contains_eager(Series.study))
+    standing = jobs.where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))
+    own = standing.where(Study.patient_id == study.patient_id).order_by(Study.date.desc(), Job.id.desc())
+    latest = session.scalars(own.limit(MOST_RESULTS)).all()
+    dated = [job for job in reversed(latest) if job.result and job.result["study_date"]]
+    return [job for job in dated if is_same_patient(job.series.study, study)]

@@ -1,18 +1,86 @@
-"""Rows as plain data, for tables and for JSON."""
+"""Rows as plain data, for tables, pages and JSON. These types are the API's schema, and its documentation."""
 
 from datetime import datetime
 from typing import Any
 
+from pydantic import with_config
 from sqlalchemy.orm import Session
+from typing_extensions import TypedDict
 
-from pleura.node.jobs.tables import Errand, Event, Fetch, Job
+from pleura.node.jobs.tables import Delivery, Event, Fetch, Job, Progress, State
+
+documented = with_config(use_attribute_docstrings=True)
 
 
-def job_summary(job: Job) -> dict[str, Any]:
+@documented
+class JobSummary(TypedDict):
+    """What became of one series."""
+
+    id: int
+    state: State
+    reason: str
+    """Why it has no result, or what holds it up."""
+    patient_id: str
+    patient_name: str
+    accession: str
+    study_uid: str
+    study_date: str
+    """As YYYYMMDD, or empty."""
+    series_uid: str
+    series_number: str
+    series_description: str
+    images: int
+    sender: str
+    """The AE title or user that sent the latest image, and its address."""
+    created_at: str
+    """When the first image came, in ISO 8601."""
+    finished_at: str | None
+    took_s: float | None
+    """From the first image to the end, which for a result is its last delivery."""
+    replaces: int | None
+    """The job whose result this one's takes the place of."""
+    replaced_by: int | None
+    result: dict[str, Any] | None
+    """The content of `result.json`, once it is published."""
+
+
+@documented
+class DeliverySummary(TypedDict):
+    """One object, or one notice for a webhook, to one destination."""
+
+    destination: str
+    item: str
+    state: Progress
+    attempts: int
+    error: str
+    """Of the latest attempt."""
+
+
+@documented
+class EventSummary(TypedDict):
+    """One line of a timeline."""
+
+    at: str
+    job: int | None
+    who: str | None
+    """Null for what the node did by itself."""
+    what: str
+    detail: str
+
+
+@documented
+class JobDetails(JobSummary):
+    """A job, with its deliveries and its timeline."""
+
+    deliveries: list[DeliverySummary]
+    timeline: list[EventSummary]
+
+
+def job_summary(job: Job) -> JobSummary:
     series, study = job.series, job.series.study
     return {
         "id": job.id,
-        "state": str(job.state),
+        "state": job.state,
         "reason": job.reason,
         "patient_id": study.patient_id,
         "patient_name": study.patient_name,
@@ -24,32 +92,39 @@ def job_summary(job: Job) -> dict[str, Any]:
         "series_description": series.description,
         "images": job.instance_count,
         "sender": series.sender,
-        "created_at": _time(job.created_at),
-        "finished_at": _time(job.finished_at),
+        "created_at": local_time(job.created_at),
+        "finished_at": local_time(job.finished_at) if job.finished_at else None,
+        "took_s": round((job.finished_at - job.created_at).total_seconds(), 1) if job.finished_at else None,
         "replaces": job.replaces_id,
         "replaced_by": job.replaced_by_id,
         "result": job.result if job.published_at else None,
     }
 
 
-def job_details(session: Session, job: Job) -> dict[str, Any]:
-    return job_summary(job) | {
-        "deliveries": [{"destination": one.destination, "item": one.item} | _errand(one) for one in job.deliveries],
+def job_details(session: Session, job: Job) -> JobDetails:
+    return {
+        **job_summary(job),
+        "deliveries": [_delivery_summary(delivery) for delivery in job.deliveries],
         "timeline": [event_summary(event) for event in session.scalars(job.events.select())],
     }
 
 
-def event_summary(event: Event) -> dict[str, Any]:
-    return {"at": _time(event.at), "job": event.job_id, "who": event.actor, "what": event.kind, "detail": event.detail}
+def event_summary(event: Event) -> EventSummary:
+    return EventSummary(
+        at=local_time(event.at), job=event.job_id, who=event.actor, what=event.kind, detail=event.detail
+    )
 
 
 def fetch_summary(fetch: Fetch) -> dict[str, Any]:
-    return {"archive": fetch.archive, "study_uid": fetch.study_uid} | _errand(fetch)
+    progress = {"state": fetch.progress, "attempts": fetch.attempts, "error": fetch.error}
+    return {"archive": fetch.archive, "study_uid": fetch.study_uid, **progress}
 
 
-def _errand(errand: Errand) -> dict[str, Any]:
-    return {"state": str(errand.progress), "attempts": errand.attempts, "error": errand.error}
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().isoformat(timespec="seconds")
 
 
-def _time(moment: datetime | None) -> str | None:
-    return moment.astimezone().isoformat(timespec="seconds") if moment else None
+def _delivery_summary(one: Delivery) -> DeliverySummary:
+    return DeliverySummary(
+        destination=one.destination, item=one.item, state=one.progress, attempts=one.attempts, error=one.error
+    )

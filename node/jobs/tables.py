@@ -1,5 +1,6 @@
 """The database. A change here needs a migration in `migrations/versions`."""
 
+import unicodedata
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Connection,
     DateTime,
     Dialect,
     Enum,
@@ -17,7 +19,11 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    event,
+    insert,
+    inspect,
     text,
+    update,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
 
@@ -189,6 +195,42 @@ class Job(Table):
 
     def record(self, kind: str, detail: str = "", actor: str | None = None) -> None:
         self.events.add(Event(kind=kind, detail=detail, actor=actor))
+
+
+class Entry(Table):
+    """What a job is found by. The rows are narrow, so that a search reads them all in milliseconds."""
+
+    __tablename__ = "catalogue"
+
+    id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True, autoincrement=False)
+    words: Mapped[str]
+    study_date: Mapped[str]
+    fluid: Mapped[int] = mapped_column(default=0)
+    """The rank of the larger effusion's size, once its result is published."""
+
+
+FLUID_RANKS = {"small": 1, "moderate": 2, "large": 3}
+
+
+def searchable(*texts: str) -> str:
+    """Without case, accents and a name's separators, which SQLite can't set aside by itself."""
+    letters = unicodedata.normalize("NFKD", " ".join(texts)).casefold()
+    plain = (each for each in letters if not unicodedata.combining(each))
+    return "".join(each if each.isprintable() and each not in "^," else " " for each in plain)
+
+
+@event.listens_for(Job, "after_insert")
+def _enter(_: Any, connection: Connection, job: Job) -> None:
+    study = job.series.study
+    words = searchable(study.accession, study.patient_id, study.patient_name, job.series.description)
+    connection.execute(insert(Entry).values(id=job.id, words=words, study_date=study.date))
+
+
+@event.listens_for(Job, "after_update")
+def _enter_result(_: Any, connection: Connection, job: Job) -> None:
+    if inspect(job).attrs.published_at.history.added and job.result:
+        fluid = max(FLUID_RANKS.get(job.result[side]["effusion_size"], 0) for side in ("right", "left"))
+        connection.execute(update(Entry).filter_by(id=job.id).values(fluid=fluid))
 
 
 class Errand(Table):

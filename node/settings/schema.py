@@ -1,8 +1,10 @@
 """Every setting, with its default. docs/configuration.md says what each means."""
 
+import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
+from urllib.parse import quote
 
 from platformdirs import user_data_path
 from pydantic import Field, FilePath, IPvAnyAddress, IPvAnyNetwork, SecretStr, field_validator, model_validator
@@ -47,19 +49,43 @@ class Dicom(Server):
         return self
 
 
+Role = Literal["sender", "monitor", "viewer", "operator"]
+VIEWER_FIELD = re.compile(r"\{(study_uid|series_uid|accession)\}")
+
+
 class User(Section):
     password: SecretStr = Field(min_length=12)
+    role: Role = "sender"
+    """By default a password that lies in some PACS's configuration shows nobody a patient."""
 
 
 class Http(Server):
     port: Port = 8080
     users: dict[Name, User] = Field(default_factory=dict)
     max_connections: int = Field(default=256, ge=2)
+    unencrypted: bool = False
+    viewer_url: str | None = None
+
+    def viewer_link(self, **fields: str) -> str | None:
+        return self.viewer_url and VIEWER_FIELD.sub(lambda found: quote(fields[found[1]], safe=""), self.viewer_url)
+
+    @field_validator("viewer_url")
+    @classmethod
+    def _check_viewer_url(cls, url: str | None) -> str | None:
+        rest, fields = VIEWER_FIELD.subn("\0", url or "")
+        if url is not None and not (fields and re.fullmatch(r"https?://[^/?#{}\0]+[/?#][^{}]*", rest)):
+            raise ValueError("give an http or https URL with {study_uid}, {series_uid} or {accession} after its host")
+        return url
 
     @model_validator(mode="after")
     def _guard_the_network(self) -> Self:
         if not self.host.is_loopback and not self.users:
             raise ValueError(f"to listen on {self.host}, add a user with a password under [http.users.NAME]")
+        shows_patients = any(user.role in ("viewer", "operator") for user in self.users.values())
+        if shows_patients and not (self.host.is_loopback or self.tls or self.unencrypted):
+            raise ValueError(
+                f"to show patients' data on {self.host}, set http.tls, or http.unencrypted = true if a proxy encrypts"
+            )
         return self
 
 

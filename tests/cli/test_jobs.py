@@ -43,7 +43,7 @@ def test_the_list_and_the_page_tell_the_outcome_and_show_headers_as_text(jobs):
 
 def test_retry_replaces_a_result_only_when_told_to(jobs, bench):
     declined = jobs("retry", "1")
-    assert (declined.exit_code, "add --again" in declined.stderr) == (2, True)
+    assert (declined.exit_code, "--again" in declined.stderr) == (2, True)
     assert "job 3" in jobs("retry", "1", "--again").stdout
     assert jobs("retry", "2").exit_code == 0
     assert bench.states() == ["done", "receiving", "receiving"]
@@ -63,7 +63,7 @@ def test_the_audit_trail_has_who_sent_viewed_and_retried(jobs, monkeypatch):
 
 
 def test_an_unknown_job_or_folder_gets_one_sentence_and_nothing_is_created(jobs, tmp_path):
-    assert jobs("show", "9").stderr == "There is no job 9; `pleura jobs list` shows them.\n"
+    assert jobs("show", "9").stderr == "There is no job 9.\n"
     elsewhere = CliRunner().invoke(app, ["jobs", "list", "--data-dir", str(tmp_path / "typo")])
     assert (elsewhere.exit_code, (tmp_path / "typo").exists()) == (1, False)
     assert elsewhere.stderr.startswith("No node has run in")

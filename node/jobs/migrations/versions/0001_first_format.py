@@ -128,6 +128,15 @@ def upgrade() -> None:
     op.create_index("ix_jobs_series_id", "jobs", ["series_id"])
     op.create_index("ix_jobs_state", "jobs", ["state"])
     op.create_table(
+        "catalogue",
+        sa.Column("id", INTEGER, autoincrement=False, nullable=False),
+        sa.Column("words", sa.Text(), nullable=False),
+        sa.Column("study_date", sa.Text(), nullable=False),
+        sa.Column("fluid", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_catalogue_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_catalogue"),
+    )
+    op.create_table(
         "deliveries",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("job_id", INTEGER, nullable=False),

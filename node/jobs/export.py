@@ -1,0 +1,81 @@
+"""Jobs and their findings as CSV, one row a job."""
+
+import csv
+import re
+from collections.abc import Iterator
+from io import StringIO
+from typing import Any
+
+from sqlalchemy import Select, select
+
+from pleura.node.findings import Side
+from pleura.node.jobs import catalogue
+from pleura.node.jobs.database import Database
+from pleura.node.jobs.reports import local_time
+from pleura.node.jobs.tables import Job, Series, Study
+
+BATCH = 500
+FROM_HEADERS = {
+    "patient_id": Study.patient_id,
+    "patient_issuer": Study.patient_issuer,
+    "patient_name": Study.patient_name,
+    "accession": Study.accession,
+    "study_date": Study.date,
+    "study_uid": Study.uid,
+    "series_uid": Series.uid,
+    "series_number": Series.number,
+    "series_description": Series.description,
+    "reason": Job.reason,
+}
+MEASURES = (
+    *("effusion_status", "effusion_ml", "effusion_size", "effusion_percent", "effusion_depth_mm", "effusion_hu"),
+    *("lung_status", "lung_ml"),
+)
+OF_JOB = ("job", "state", "replaced_by", "images", "received_at")
+OF_RESULT = (
+    *(f"{side}_{measure}" for side in Side for measure in MEASURES),
+    *("partial", "lung_model", "effusion_model", "warnings"),
+)
+
+_ALTERED = re.compile(
+    r"""
+    [-=+@'\s] | (true|false)$
+    | 0\d+$ | \d{12,}$ | \d*[.,]\d+$ | [\d.]+e[-+]?\d+$                     # would lose digits as a number
+    | \d+([-/:]\d+){1,2}$ | \d\d?\.\d\d?\.\d+$                              # would become a date or a time
+    | (\d+[- ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d*$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_FORMULA_WITHIN = re.compile(r';(?=[\s"]*[-=+@])')
+"""Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not."""
+
+
+def as_csv(database: Database, found: Select[int]) -> Iterator[str]:
+    """Newest first, a batch at a time, so that neither memory nor a transaction grows with the export."""
+    yield "\N{BYTE ORDER MARK}" + ",".join([*OF_JOB, *FROM_HEADERS, *OF_RESULT]) + "\r\n"
+    own = (Job.id, Job.state, Job.replaced_by_id, Job.instance_count, Job.created_at, Job.published_at, Job.result)
+    rows = select(*own, *FROM_HEADERS.values()).join_from(Job, Series).join(Study).order_by(Job.id.desc())
+    before = None
+    while True:
+        writer = csv.writer(text := StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+        with database.read() as session:
+            if not (ids := session.scalars(catalogue.newest(found, BATCH, before)).all()):
+                return
+            for row in session.connection().execute(rows.where(Job.id.in_(ids))):
+                (*start, created_at, published_at, result), texts = row[: len(own)], row[len(own) :]
+                findings = _findings(result) if published_at else [""] * len(OF_RESULT)
+                writer.writerow([*start, local_time(created_at), *map(as_text, texts), *findings])
+        before = ids[-1]
+        yield text.getvalue()
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula, or alter by taking it for a number."""
+    cell = _FORMULA_WITHIN.sub(";'", cell) if ";" in cell else cell
+    return f"'{cell}" if _ALTERED.match(cell) else cell
+
+
+def _findings(result: dict[str, Any]) -> list[Any]:
+    measures = [result[side].get(measure) for side in ("right", "left") for measure in MEASURES]
+    models = [as_text(result["models"][structure]) for structure in ("lung", "effusion")]
+    return [*measures, int(result["partial"]), *models, as_text(" ".join(result["warnings"]))]

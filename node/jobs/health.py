@@ -1,0 +1,136 @@
+"""How the node is doing, read from its tables and its spool. None of it tells of a patient."""
+
+import shutil
+from datetime import datetime
+from statistics import median
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+from typing_extensions import TypedDict
+
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import roster
+from pleura.node.jobs.reports import documented, local_time
+from pleura.node.jobs.tables import OPEN, Delivery, Event, Fetch, Job, Progress, State, now
+from pleura.node.settings import Settings
+
+RECENT_JOBS = 100
+BEGINNINGS = ("sent", "retried", "run again")
+
+
+@documented
+class WorkerHealth(TypedDict):
+    """A worker whose heart beats."""
+
+    name: str
+    device: str
+    models: dict[str, str]
+    """The version of the weights for each structure."""
+
+
+@documented
+class DestinationHealth(TypedDict):
+    """What is owed to one destination."""
+
+    name: str
+    kind: str
+    pending: int
+    """Objects and notices that are yet to be sent."""
+    rejected: int
+    """Those that it rejected for good."""
+    error: str
+    """Why a pending one could not be sent."""
+    last_delivery_at: str | None
+
+
+@documented
+class DiskHealth(TypedDict):
+    """The file system of the spool."""
+
+    free_bytes: int
+    total_bytes: int
+    reserve_bytes: int
+    """With less free, images are turned away."""
+
+
+@documented
+class Health(TypedDict):
+    """The queue, the workers, the disk and the destinations."""
+
+    troubles: list[str]
+    """Why the node can't take work now, as `/healthz` gives it."""
+    jobs: dict[str, int]
+    """How many are in each state."""
+    fetches: int
+    """Old studies that were submitted, and are not yet here."""
+    longest_wait_s: float
+    """The longest that a live job has now been waiting for its verdict."""
+    usual_time_s: float | None
+    """The median `took_s` of the latest 100 live jobs that are done."""
+    last_job_at: str | None
+    workers: list[WorkerHealth]
+    disk: DiskHealth
+    destinations: list[DestinationHealth]
+
+
+def examine(session: Session, settings: Settings, spool: Spool, troubles: list[str]) -> Health:
+    disk = shutil.disk_usage(spool.root)
+    last_job_at = session.scalar(select(Job.created_at).order_by(Job.id.desc()).limit(1))
+    return {
+        "troubles": troubles,
+        "jobs": count_jobs(session),
+        "fetches": session.scalars(select(func.count()).where(Fetch.finished_at.is_(None))).one(),
+        "longest_wait_s": _longest_wait_s(session),
+        "usual_time_s": _usual_time_s(session),
+        "last_job_at": _time(last_job_at),
+        "workers": [
+            {"name": worker.name, "device": worker.device, "models": worker.models}
+            for worker in roster.alive(session, settings)
+        ],
+        "disk": {
+            "free_bytes": disk.free,
+            "total_bytes": disk.total,
+            "reserve_bytes": round(settings.spool.min_free_gb * 2**30),
+        },
+        "destinations": [_destination(session, name, outlet.kind) for name, outlet in settings.outlets.items()],
+    }
+
+
+def count_jobs(session: Session) -> dict[str, int]:
+    counts = {state: count for state, count in session.execute(select(Job.state, func.count()).group_by(Job.state))}
+    return {str(state): counts.get(state, 0) for state in State}
+
+
+def _longest_wait_s(session: Session) -> float:
+    """A job that is retried or reopened counts from then, not from its first image: its latest event tells when."""
+    latest = select(func.max(Event.at)).where(Event.job_id == Job.id, Event.kind.in_(BEGINNINGS)).scalar_subquery()
+    since = session.scalar(select(func.min(latest)).where(Job.state.in_(OPEN), ~Job.fetched))
+    return round((now() - since).total_seconds(), 1) if since else 0
+
+
+def _usual_time_s(session: Session) -> float | None:
+    done = select(Job.created_at, Job.finished_at).where(Job.state == State.DONE, ~Job.fetched)
+    recent = session.execute(done.order_by(Job.id.desc()).limit(RECENT_JOBS))
+    times_s = [(end - start).total_seconds() for start, end in recent if end]
+    return round(median(times_s), 1) if times_s else None
+
+
+def _destination(session: Session, name: str, kind: str) -> DestinationHealth:
+    pending, rejected, done = (
+        select(Delivery).filter_by(progress=progress, destination=name)
+        for progress in (Progress.PENDING, Progress.REJECTED, Progress.DONE)
+    )
+    failing = session.scalar(pending.where(Delivery.error != "").order_by(Delivery.due_at.desc()).limit(1))
+    latest = session.scalar(done.order_by(Delivery.due_at.desc()).limit(1))
+    return {
+        "name": name,
+        "kind": kind,
+        "pending": session.scalars(pending.with_only_columns(func.count())).one(),
+        "rejected": session.scalars(rejected.with_only_columns(func.count())).one(),
+        "error": failing.error if failing else "",
+        "last_delivery_at": _time(latest.finished_at) if latest else None,
+    }
+
+
+def _time(moment: datetime | None) -> str | None:
+    return local_time(moment) if moment else None

@@ -1,0 +1,46 @@
+"""Jobs in words, so that the terminal and the pages say the same."""
+
+from pleura.node.findings import Findings, wording
+from pleura.node.jobs.reports import JobSummary
+from pleura.node.jobs.tables import State
+
+MEANINGS = {
+    State.RECEIVING: "Its images are arriving.",
+    State.QUEUED: "It is waiting for a worker.",
+    State.ANALYSING: "A worker is analysing it.",
+    State.WAITING: "It is analysed, and held for a moment in case more images come.",
+    State.DELIVERING: "The result is being sent.",
+    State.DONE: "Every destination has the result.",
+    State.UNDELIVERED: "A destination rejected some of the result.",
+    State.PASSED_OVER: "Another series of the study has the result.",
+    State.REFUSED: "It can't be analysed.",
+    State.FAILED: "It cost three workers, and was set aside.",
+}
+
+
+def patient(job: JobSummary) -> str:
+    return " ".join(job["patient_name"].replace("^", " ").split())
+
+
+def series(job: JobSummary) -> str:
+    return f"{job['series_number']} {job['series_description']}".strip()
+
+
+def remark(job: JobSummary) -> str:
+    """What a list says in place of the findings, if anything."""
+    return f"Replaced by job {job['replaced_by']}." if job["replaced_by"] else job["reason"]
+
+
+def outcome(job: JobSummary) -> str:
+    if remark(job) or not job["result"]:
+        return remark(job)
+    sides = Findings.from_json(job["result"]).sides
+    fluid = ", ".join(f"{side} {wording.effusion(found)}" for side, found in sides.items())
+    return f"{'Partial. ' * job['result']['partial']}Fluid: {fluid}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size_s in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size_s:
+            return f"{seconds / size_s:.0f} {unit}"
+    return f"{seconds:.0f} s"
