@@ -6,10 +6,12 @@ A test whose program is not installed is skipped.
 import io
 import os
 import shutil
+import socket
 import subprocess
+import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pydicom
@@ -18,11 +20,13 @@ import pytest
 from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc, free_port
 
 ORTHANC_PLUGINS = Path("/usr/share/orthanc/plugins")
+OHIF = Path(sys.prefix, "ohif")
+VIEWER_SETTINGS = Path(__file__).parents[1] / "deploy/viewer"
 
 
 def program(name):
     """The path of a system program. pynetdicom puts its own `storescu` and others into the virtual environment."""
-    return shutil.which(name, path="/usr/bin:/usr/local/bin") or pytest.skip(f"needs {name}")
+    return shutil.which(name, path="/usr/bin:/usr/sbin:/usr/local/bin") or pytest.skip(f"needs {name}")
 
 
 def wait_for(condition, timeout_s=180):
@@ -32,6 +36,16 @@ def wait_for(condition, timeout_s=180):
         assert time.monotonic() < deadline, f"still waiting after {timeout_s} s"
         time.sleep(0.2)
     return value
+
+
+def eventually(check, *arguments, timeout_s=180):
+    """What `check` returns once its assertions hold. If they never do, their last failure is the test's."""
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        with suppress(AssertionError):
+            return check(*arguments)
+        time.sleep(0.5)
+    return check(*arguments)
 
 
 class Orthanc(PrivateOrthanc):
@@ -79,3 +93,39 @@ def postgresql():
             yield f"postgresql://pleura@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@contextmanager
+def viewer(orthanc, folder):
+    """Yields the URL of OHIF, served by nginx from the files in deploy/viewer with only paths and ports changed."""
+    if not OHIF.exists():
+        pytest.skip(f"needs OHIF: deploy/viewer/install {OHIF}")
+    port = free_port()
+    places = {
+        "/etc/pleura/viewer": folder,
+        "/opt/ohif": OHIF,
+        "127.0.0.1:8042": orthanc.url.removeprefix("http://"),
+        "127.0.0.1:3000": f"127.0.0.1:{port}",
+    }
+    for name in ("debian.conf", "ohif.conf", "app-config.js"):
+        text = (VIEWER_SETTINGS / name).read_text()
+        for deployed, here in places.items():
+            text = text.replace(deployed, str(here))
+        (folder / name).write_text(text)
+    scratch = "".join(f"{use}_temp_path {use};" for use in ("client_body", "fastcgi", "proxy", "scgi", "uwsgi"))
+    (folder / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {}"
+        f"http {{ {scratch} access_log off; include /etc/nginx/mime.types; include debian.conf; }}"
+    )
+    with subprocess.Popen([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+        try:
+            wait_for(lambda: nginx.poll() is not None or _listens(port))
+            assert nginx.poll() is None, "nginx did not start"
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            nginx.terminate()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
