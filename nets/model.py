@@ -1,9 +1,12 @@
 """A trained network with its card, ready to run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load
 from torch import Tensor
@@ -14,6 +17,9 @@ from pleura.nets.card import Card, Preprocessing
 from pleura.nets.layers import ConvBlock
 from pleura.nets.network import Network
 from pleura.nets.registry import ModelError, Registry
+from pleura.nets.streams import in_streams, stream_count
+
+Indices = NDArray[np.intp]
 
 
 def best_device(name: str | torch.device | None = None) -> torch.device:
@@ -71,6 +77,23 @@ class Model:
         if not logits.sum().isfinite():  # It would pass for "nothing found".
             raise ModelError(f"{self.card.version} gave values that are not numbers on {self.device}; try the CPU.")
         return logits
+
+    def run_slices(self, hu: Tensor, slices: Indices) -> Iterator[tuple[Indices, Tensor]]:
+        """The logits of some slices of an upright volume, in batches that keep every stream equally busy."""
+        streams = stream_count(self.device)
+        batches = np.array_split(slices, min(streams * ceil(len(slices) / (streams * self.batch)), len(slices)))
+        return in_streams(lambda batch: (batch, self._run_batch(hu, batch)), batches, self.device)
+
+    def _run_batch(self, hu: Tensor, slices: Indices) -> Tensor:
+        """If the device's memory runs out, batches are smaller from then on."""
+        if len(slices) <= self.batch:
+            try:
+                return self.logits(hu[context_indices(torch.from_numpy(slices), len(hu), self.card.preprocessing)])
+            except torch.OutOfMemoryError:
+                if len(slices) == 1:
+                    raise
+                self.batch = len(slices) // 2
+        return torch.cat([self._run_batch(hu, half) for half in np.array_split(slices, 2)])
 
     def segment_picture(self, picture: Tensor) -> Tensor:
         """The mask of one (height, width) picture, for a model that was trained on pictures."""

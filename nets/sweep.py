@@ -14,8 +14,7 @@ from torch import Tensor
 
 from pleura.nets.boxes import span
 from pleura.nets.fields import Body, Field, fitted, reaches_edge, widened
-from pleura.nets.model import Model
-from pleura.nets.streams import run_slices
+from pleura.nets.model import Indices, Model
 
 REACH = 3
 """A slice is visited if one this near has any of the structure."""
@@ -61,9 +60,9 @@ class _Search:
             self.visit(np.flatnonzero(waiting), field)
             waiting = self._unvisited(seeds)
 
-    def visit(self, slices: NDArray[np.intp], field: Field) -> None:
+    def visit(self, slices: Indices, field: Field) -> None:
         field = fitted(field, self._model.network.multiple, self.footprint.shape)
-        for batch, logits in run_slices(self._model, self._hu[:, *field], slices):
+        for batch, logits in self._model.run_slices(self._hu[:, *field], slices):
             self.sided[batch, *field] = logits[:, 0].sigmoid().copysign(logits[:, 1])
             inside = (logits[:, 0] > 0).cpu().numpy()
             self.footprint[field] |= inside.any(0)

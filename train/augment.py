@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pleura.nets.upright import interpolation
 from pleura.nets.volume import AIR_HU
 from pleura.train.draws import Draws, blur
 
@@ -30,16 +32,22 @@ def sample_at(planes: Tensor, points: Tensor) -> Tensor:
     return F.grid_sample(planes[None], grid[None], align_corners=False)[0]
 
 
-def vary_appearance(hu: Tensor, draws: Draws) -> Tensor:
-    """Another contrast phase, calibration, kernel and dose."""
+def vary_appearance(hu: Tensor, draws: Draws) -> None:
+    """Another contrast phase, calibration, kernel and dose, in place."""
     if draws.chance(0.4):
-        hu = hu + (hu - 45).clamp(0, 250) * draws.uniform(-0.55, 0.4)
-    hu = hu * draws.uniform(0.96, 1.04) + draws.uniform(-8, 8)
+        hu.add_((hu - 45).clamp_(0, 250), alpha=draws.uniform(-0.55, 0.4))
+    hu.mul_(draws.uniform(0.96, 1.04)).add_(draws.uniform(-8, 8))
     if draws.chance(0.65):
-        hu = torch.lerp(hu, blur(hu, draws.uniform(0.6, 1.1)), draws.uniform(-1.4, 0.9))  # below zero it sharpens
+        hu.lerp_(blur(hu, draws.uniform(0.6, 1.1)), draws.uniform(-1.4, 0.9))  # below zero it sharpens
     if draws.chance(0.6):
-        hu = hu + draws.log_uniform(3, 35) * draws.grain(hu.shape)
-    return hu
+        hu.add_(draws.grain(hu.shape), alpha=draws.log_uniform(3, 35))
+
+
+def thicken(hu: Tensor, context: tuple[int, ...], draws: Draws) -> Tensor:
+    """Slices at the places `context`, as thicker ones would show them: each takes in some of its two neighbours."""
+    places, share = np.array(context, float), draws.uniform(0.1, 0.33)
+    neighbours = interpolation(places, places - 1) + interpolation(places, places + 1)
+    return torch.tensordot(hu.new_tensor(share * neighbours + (1 - 2 * share) * np.eye(len(places))), hu, 1)
 
 
 def narrow_field_of_view(hu: Tensor, labels: Tensor, pixel_mm: float, draws: Draws) -> None:

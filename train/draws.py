@@ -43,7 +43,7 @@ def _grain_pool(slices: int, size: int, sigma: float, device: torch.device) -> T
 
 
 class Draws:
-    """All the chance in one batch. The same key gives the same batch, so a resumed run needs no random state."""
+    """All the chance in one sample. The same key gives the same sample, so a resumed run needs no random state."""
 
     def __init__(self, key: Sequence[int], device: torch.device) -> None:
         self.numpy = np.random.default_rng(key)
@@ -60,12 +60,15 @@ class Draws:
         return math.exp(self.uniform(math.log(low), math.log(high)))
 
     def index(self, weights: Sequence[float] | np.ndarray) -> int:
-        return int(self.numpy.choice(len(weights), p=np.divide(weights, np.sum(weights))))
+        bounds = np.cumsum(weights)
+        return int(bounds.searchsorted(self.numpy.random() * bounds[-1], "right"))
 
     def point(self, mask: Tensor) -> list[int] | None:
         """The index of one of the mask's true elements."""
-        points = mask.nonzero()
-        return points[self.numpy.integers(len(points))].tolist() if len(points) else None
+        places = np.flatnonzero(mask.cpu().numpy())
+        if not len(places):
+            return None
+        return [int(index) for index in np.unravel_index(places[self.numpy.integers(len(places))], mask.shape)]
 
     def grain(self, shape: Sequence[int]) -> Tensor:
         """Noise of unit variance, as fine as a sharp kernel or as coarse as a smooth one leaves it. Read-only."""

@@ -43,6 +43,8 @@ class Augmentation:
     """The share of sides that get a simulated look-alike, such as a tumour."""
     dark_organs: float = 0.0
     """The share of fluid-free samples whose solid organs are made as dark as water."""
+    thick_slices: float = 0.0
+    """The share of samples that are blurred across slices."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from torch import Tensor
 from pleura.nets.fields import TISSUE_HU
 from pleura.nets.labels import Label, Structure
 from pleura.nets.model import context_indices, to_channels
+from pleura.nets.streams import in_streams
 from pleura.nets.volume import AIR_HU
-from pleura.train.augment import crop_points, narrow_field_of_view, sample_at, vary_appearance
+from pleura.train.augment import crop_points, narrow_field_of_view, sample_at, thicken, vary_appearance
 from pleura.train.cache import Prepared
 from pleura.train.draws import Draws
 from pleura.train.recipe import Recipe
@@ -50,10 +51,16 @@ class Sampler:
 
     def batch(self, step: int, rank: int = 0) -> Batch:
         recipe = self.recipe
-        draws = Draws((recipe.seed, step, rank), self.device)
-        field = recipe.schedule.fields[step % len(recipe.schedule.fields)]
-        samples = torch.stack([self._sample(field, draws) for _ in range(recipe.schedule.batch)])
-        return Batch(to_channels(samples[:, :-2], recipe.preprocessing), samples[:, -2:-1], samples[:, -1:])
+        size, field = recipe.schedule.batch, recipe.schedule.fields[step % len(recipe.schedule.fields)]
+        image = torch.empty(size, *field, recipe.preprocessing.channels, device=self.device).movedim(-1, 1)
+
+        def fill(place: int) -> Tensor:
+            sample = self._sample(field, Draws((recipe.seed, step, rank, place), self.device))
+            image[place] = to_channels(sample[None, :-2], recipe.preprocessing)[0]
+            return sample[-2:]
+
+        mask, side = torch.stack(list(in_streams(fill, range(size), self.device))).split(1, 1)
+        return Batch(image, mask, side)
 
     def _sample(self, field: tuple[int, int], draws: Draws) -> Tensor:
         """The context slices, the mask and the side, as channels."""
@@ -61,7 +68,8 @@ class Sampler:
         chosen = draws.index(self.weights)
         case, index = self.cases[chosen], draws.index(self.slice_weights[chosen])
         slices = context_indices(torch.tensor([index]), len(case.values), preprocessing)[0].numpy()
-        values = torch.from_numpy(case.values[slices]).to(self.device).float()
+        planes = torch.empty(len(slices) + 2, *case.values.shape[1:], device=self.device)
+        values = planes[:-2].copy_(torch.from_numpy(case.values[slices]))
         labels = torch.from_numpy(case.labels[slices]).to(self.device)
         is_ct = preprocessing.spacing_mm is not None
         sides = [0, 1]
@@ -80,15 +88,17 @@ class Sampler:
         mask = (middle == right_label) | (middle == left_label)
         side = values.new_tensor([0, -1, 1, -1, 1]).take(middle.long())
         chest = side != 0 if len(sides) == 2 else side == 2 * sides[0] - 1
-        body = values[0] > TISSUE_HU
-        points, mirrored = crop_points(
-            _centre(mask & chest, chest, body, field, draws), field, draws, augmentation.warp
-        )
+        centre = _centre(mask & chest, chest, values[0], field, draws)
+        points, mirrored = crop_points(centre, field, draws, augmentation.warp)
         outside = AIR_HU if is_ct else 0
-        sample = sample_at(torch.cat([values - outside, mask[None], (-side if mirrored else side)[None]]), points)
+        values -= outside
+        planes[-2], planes[-1] = mask, -side if mirrored else side
+        sample = sample_at(planes, points)
         sample[:-2] += outside
         if is_ct and augmentation.appearance:
-            sample[:-2] = vary_appearance(sample[:-2], draws)
+            if draws.chance(augmentation.thick_slices):
+                sample[:-2] = thicken(sample[:-2], preprocessing.context, draws)
+            vary_appearance(sample[:-2], draws)
         return sample
 
     def _simulate(
@@ -106,10 +116,10 @@ class Sampler:
                 add_effusion(side, draws)
 
 
-def _centre(mask: Tensor, chest: Tensor, body: Tensor, field: tuple[int, int], draws: Draws) -> tuple[float, float]:
+def _centre(mask: Tensor, chest: Tensor, plane: Tensor, field: tuple[int, int], draws: Draws) -> tuple[float, float]:
     """Where to crop: mostly at the structure or the chest, and never far outside the image."""
     aim = (draws.chance(0.6) and draws.point(mask)) or (draws.chance(0.85) and draws.point(chest))
-    aim = aim or draws.point(body) or [size // 2 for size in mask.shape]
+    aim = aim or draws.point(plane > TISSUE_HU) or [size // 2 for size in mask.shape]
 
     def along(axis: int) -> float:
         size = mask.shape[axis]

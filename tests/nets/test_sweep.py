@@ -6,21 +6,20 @@ import numpy as np
 import pytest
 import torch
 
-from pleura.nets.card import Preprocessing
 from pleura.nets.sweep import sweep
 
 SOUGHT_HU = -800
 
 
 class Marker:
-    batch, card, network = 4, SimpleNamespace(preprocessing=Preprocessing()), SimpleNamespace(multiple=8)
+    network = SimpleNamespace(multiple=8)
 
     def __init__(self):
         self.pixels = []
 
-    def logits(self, values):
-        self.pixels.append(values[:, 0].numel())
-        return torch.where(values[:, [2, 2]] == SOUGHT_HU, 9.0, -9.0)
+    def run_slices(self, hu, slices):
+        self.pixels.append(hu[slices].numel())
+        yield slices, torch.where(hu[slices] == SOUGHT_HU, 9.0, -9.0)[:, None].expand(-1, 2, -1, -1)
 
 
 def patient():

@@ -5,6 +5,7 @@ import torch
 from pleura.nets.card import Preprocessing
 from pleura.nets.labels import Label
 from pleura.nets.phantom import chest_phantom
+from pleura.train.augment import thicken
 from pleura.train.cache import prepare
 from pleura.train.dataset import Scan
 from pleura.train.draws import Draws
@@ -99,3 +100,12 @@ def test_a_resized_picture_keeps_each_structure():
     labels = np.repeat(np.uint8([0, 1, 3]), 8)[None, None].repeat(24, 1)
     prepared = prepare(Scan(labels.astype(np.int16), labels, None), Preprocessing(None, picture_size=6))
     assert prepared.labels[0, 0].tolist() == [0, 0, 1, 1, 3, 3]
+
+
+def test_thicker_slices_keep_a_steady_slope_and_spread_a_thin_layer():
+    context, draws = (-3, -1, 0, 1, 3), Draws((0,), torch.device("cpu"))
+    slope = torch.tensor(context)[:, None, None] * 10.0
+    assert torch.allclose(thicken(slope, context, draws)[1:-1], slope[1:-1], atol=1e-4)
+    below, middle, above = thicken((slope == 0) * 100.0, context, draws)[1:-1].flatten().tolist()
+    assert 0 < below == above <= middle < 100
+    assert below + middle + above == pytest.approx(100)
