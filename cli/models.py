@@ -12,7 +12,7 @@ from pleura.cli.terminal import refusing, say, show, working
 from pleura.cli.torch_options import Device
 from pleura.train.table import Table
 
-models = typer.Typer(help="List, import, promote and roll back versions of the weights.", no_args_is_help=True)
+models = typer.Typer(help="List, import, export, promote and roll back versions of the weights.", no_args_is_help=True)
 Version = Annotated[str, typer.Argument(metavar="VERSION")]
 
 
@@ -105,6 +105,18 @@ def import_version(
         load_network(card, weights)
         registry.add(card, weights)
         say(f"Imported {card.version}. Compare and use it with `pleura models promote {card.version} --on DATASET`.")
+
+
+@models.command()
+def export(
+    version: Version, folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to write it.")]
+) -> None:
+    """Write a copy to give to others, without the card's list of patients."""
+    from pleura.nets.registry import Registry
+
+    with refusing():
+        Registry().export(version, folder)
+        say(f"Wrote {version} to {folder}. Others add it with `pleura models import`.")
 
 
 @models.command()

@@ -1,7 +1,7 @@
 """The description that travels with a version of the weights."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from pleura.nets.labels import Structure
@@ -62,6 +62,13 @@ class Card:
     """What the data's licences mean for the use of the weights."""
     sha256: str = ""
     """Of the weights file."""
+
+    def without_patients(self) -> Self:
+        """Fit to leave the hospital. A patient's key can be guessed from the ID, and a case may be named after one."""
+        metrics = {
+            name: sorted(value.values()) if isinstance(value, dict) else value for name, value in self.metrics.items()
+        }
+        return replace(self, data=replace(self.data, patients=[]), metrics=metrics)
 
     def to_json(self) -> str:
         return json.dumps({"format": CARD_FORMAT} | asdict(self), indent=1) + "\n"

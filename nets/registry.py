@@ -41,6 +41,14 @@ def read_weights(folder: Path) -> bytes:
     return weights
 
 
+def write_version(folder: Path, card: Card, weights: bytes) -> Card:
+    card = replace(card, sha256=hashlib.sha256(weights).hexdigest())
+    for name, content in ((WEIGHTS, weights), (CARD, card.to_json().encode())):  # the card makes it a version
+        with replacing(folder / name) as file:
+            file.write(content)
+    return card
+
+
 class Registry:
     def __init__(self, folder: Path | None = None) -> None:
         data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
@@ -81,11 +89,13 @@ class Registry:
 
     def add(self, card: Card, weights: bytes) -> Card:
         self.check_new_name(card.version)
-        card = replace(card, sha256=hashlib.sha256(weights).hexdigest())
-        for name, content in ((WEIGHTS, weights), (CARD, card.to_json().encode())):  # the card makes it a version
-            with replacing(self.folder / card.version / name) as file:
-                file.write(content)
-        return card
+        return write_version(self.folder / card.version, card, weights)
+
+    def export(self, version: str, folder: Path) -> None:
+        """A copy to pass on, which tells nothing of who the patients were."""
+        if (folder / CARD).exists():
+            raise ModelError(f"{folder} already holds a version; name another folder.")
+        write_version(folder, self.card(version).without_patients(), self.weights(version))
 
     def check_new_name(self, version: str) -> None:
         if not VERSION_NAME.fullmatch(version):

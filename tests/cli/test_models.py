@@ -68,6 +68,17 @@ def test_a_copied_version_is_imported_once_and_shown(tmp_path):
     assert pleura("models", "import", copy, "--name", "../outside").exit_code == 3
 
 
+def test_an_exported_version_names_no_patient_or_case_and_imports(tmp_path):
+    card = Registry().card(current())
+    assert pleura("models", "export", card.version, tmp_path / "out").exit_code == 0
+    text = (tmp_path / "out/card.json").read_text()
+    assert card.data.patients
+    assert [name for name in (*card.data.patients, *card.metrics["cross_validation_dice"]) if name in text] == []
+    assert pleura("models", "import", tmp_path / "out", "--name", "theirs").exit_code == 0
+    assert Registry().weights("theirs") == Registry().weights(card.version)
+    assert pleura("models", "export", "theirs", tmp_path / "out").exit_code == 3
+
+
 def test_damaged_weights_are_neither_imported_nor_shown_nor_promoted():
     add_version("mine")
     folder = Registry().path("mine")
