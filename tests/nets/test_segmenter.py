@@ -69,11 +69,11 @@ def test_values_that_are_not_numbers_never_pass_for_an_empty_mask(phantom):
         segmenter(phantom)
 
 
-def test_the_callers_threads_are_left_as_they_were(segmenter, phantom):
+def test_two_cores_give_the_same_labels_and_the_callers_threads_stay_as_they_were(segmenter, phantom, labels):
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        segmenter(phantom)
+        assert (segmenter(phantom) != labels).mean() < 1e-4
         with ThreadPoolExecutor() as pool:
             assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == 2
     finally:
