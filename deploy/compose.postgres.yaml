@@ -23,6 +23,7 @@ services:
   worker:
     extends: { file: compose.yaml, service: node }
     command: [worker]
+    ports: !reset []
     environment: *database
     healthcheck: { disable: true }
     depends_on:

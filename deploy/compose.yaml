@@ -1,5 +1,5 @@
-# The node, Orthanc, and the OHIF viewer, which Orthanc serves at /ohif/ behind its password.
-# Scanners send to Orthanc; the node publishes no port. See docs/operations.md.
+# The node with its dashboard, Orthanc, and the OHIF viewer, each for the user admin. Scanners send to Orthanc.
+# All speak plain HTTP, on loopback unless BIND_ADDRESS is set. See docs/operations.md.
 name: pleura
 
 services:
@@ -8,10 +8,17 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
     image: pleura
+    ports:
+      - ${BIND_ADDRESS:-127.0.0.1}:8080:8080
     environment:
       PLEURA_CONFIG: /etc/pleura/pleura.toml
       PLEURA_DESTINATIONS__ORTHANC__PASSWORD: ${ORTHANC_NODE_PASSWORD:?set it in deploy/.env}
       PLEURA_ARCHIVES__ORTHANC__PASSWORD: ${ORTHANC_NODE_PASSWORD:?set it in deploy/.env}
+      PLEURA_HTTP__HOST: 0.0.0.0
+      PLEURA_HTTP__UNENCRYPTED: "true"
+      PLEURA_HTTP__USERS__ADMIN__ROLE: operator
+      PLEURA_HTTP__USERS__ADMIN__PASSWORD: ${ADMIN_PASSWORD:?set it in deploy/.env}
+      PLEURA_HTTP__VIEWER_URL: http://${PUBLIC_HOST:-127.0.0.1}:3000/viewer?StudyInstanceUIDs={study_uid}
     volumes:
       - node:/data
       - ./compose.toml:/etc/pleura/pleura.toml:ro
@@ -31,22 +38,33 @@ services:
     environment:
       TCP_NODELAY: "1"
       DICOM_WEB_PLUGIN_ENABLED: "true"
-      OHIF_PLUGIN_ENABLED: "true"
       PYTHON_PLUGIN_ENABLED: "true"
       ORTHANC_JSON: |
         {
           "AuthenticationEnabled": true,
           "RegisteredUsers": {
-            "admin": "${ORTHANC_ADMIN_PASSWORD:?set it in deploy/.env}",
+            "admin": "${ADMIN_PASSWORD:?set it in deploy/.env}",
             "pleura": "${ORTHANC_NODE_PASSWORD:?set it in deploy/.env}"
           },
-          "OHIF": { "DataSource": "dicom-web" },
           "PythonScript": "/scripts/pleura_router.py",
           "Pleura": { "Node": { "Host": "node" }, "Include": [], "Exclude": [] }
         }
     volumes:
       - orthanc:/var/lib/orthanc/db
       - ../orthanc/pleura_router.py:/scripts/pleura_router.py:ro
+    restart: unless-stopped
+
+  viewer:
+    build: viewer
+    image: pleura-viewer
+    ports:
+      - ${BIND_ADDRESS:-127.0.0.1}:3000:3000
+    depends_on:
+      orthanc: { condition: service_started, restart: true } # nginx looks Orthanc's address up once.
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
 
 networks:
