@@ -70,6 +70,11 @@ class Grid:
         """The thickness that each slice stands for: halfway to each neighbour."""
         return np.gradient(self.depths_mm)
 
+    @cached_property
+    def to_pixels(self) -> Floats:
+        """(3, 2): takes a displacement in millimetres to (rows, columns)."""
+        return np.linalg.pinv([self.row_step_mm, self.column_step_mm])
+
     @property
     def voxel_ml(self) -> Floats:
         """The volume of one voxel, for each slice."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, measure
+from pleura.node.findings.coverage import FLUID_END_MM
 from pleura.node.refusal import Refusal
 from pleura.node.series import Candidate, PassedOver, Stack
 from pleura.node.series.limits import bounds_mm
@@ -34,7 +35,7 @@ def analyse(candidate: Candidate, segmenter: Segment, progress: Progress | None 
     """Raises Refusal, whose text the user reads."""
     stack = candidate.load()
     labels = segmenter(stack.volume, progress)
-    check_no_gap_in_chest(stack.volume.grid, labels)
+    check_no_gap_in_chest(stack.volume.grid, labels, FLUID_END_MM)
     findings = measure(stack.volume, labels, patient_position=str(stack.header.get("PatientPosition") or ""))
     return Analysis(candidate, stack, labels, findings)
 

@@ -7,7 +7,7 @@ from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings.coverage import Cut, find_cuts
 from pleura.node.findings.fluid import greatest_depth, mean_hu
-from pleura.node.findings.geometry import Region
+from pleura.node.findings.geometry import Region, find_regions
 from pleura.node.findings.plausibility import doubt, looks_like_fluid, require_chest
 from pleura.node.findings.record import SMALLEST_EFFUSION_ML, Findings, Side, SideFindings, Size, Status
 
@@ -19,7 +19,7 @@ TIP_CM2 = 10.0
 
 def measure(volume: Volume, labels: LabelMap, *, patient_position: str = "") -> Findings:
     """`patient_position` is DICOM's, such as HFS, or empty when not known. Raises `Refusal` when this is no chest."""
-    regions = {label: Region.of(volume, labels, label) for label in Label}
+    regions = find_regions(volume, labels)
     cuts = find_cuts(volume, labels)
     require_chest(regions, cut=any(cut.total_cm2 > TOUCH_CM2 for cut in cuts.values()))
     chest = _Chest(volume, labels, regions, cuts, patient_position.strip().upper())
@@ -30,6 +30,7 @@ def measure(volume: Volume, labels: LabelMap, *, patient_position: str = "") -> 
         warnings=tuple(warning for side, found in sides.items() for warning in chest.warnings(side, found)),
         complete=not any(chest.lost_parts(side, TIP_CM2) for side in Side),
         ends_in_lungs=any(cuts[side.lung].end_slices_cm2 > TOUCH_CM2 for side in Side),
+        regions=regions,
     )
 
 

@@ -43,27 +43,31 @@ class Cut:
 def find_cuts(volume: Volume, labels: LabelMap) -> dict[Label, Cut]:
     cuts = {label: Cut() for label in Label}
     ends = _first_and_last_scanned(volume)
-    seen = _is_scanned(volume.hu[ends[0] : ends[1] + 1], axis=0)
+    seen, labelled = _ever_scanned(volume.hu[ends[0] : ends[1] + 1]), labels.max(axis=0) > 0
     for structure in Structure:
-        for outward, areas_cm2 in _end_slices(volume.grid, labels, structure, ends):
-            for label in structure.labels:
-                cuts[label].add(outward, areas_cm2[label])
-                cuts[label].end_slices_cm2 += areas_cm2[label]
-        for outward, areas_cm2 in _field_edges(volume.grid, labels, structure, seen):
-            for label in structure.labels:
-                cuts[label].add(outward, areas_cm2[label])
+        for label, outward, area_cm2 in _end_slices(volume.grid, labels, structure, ends):
+            cuts[label].add(outward, area_cm2)
+            cuts[label].end_slices_cm2 += area_cm2
+        for label, outward, area_cm2 in _field_edges(volume.grid, labels, structure, seen, labelled):
+            cuts[label].add(outward, area_cm2)
     return cuts
 
 
-def _is_scanned(hu: NDArray[np.int16], axis: int | None = None) -> NDArray[np.bool_]:
-    """What is all air, or all zero, is padding or lies outside the body."""
-    return (hu.max(axis=axis) > PADDING_HU) & hu.any(axis=axis)
+def _ever_scanned(hu: NDArray[np.int16]) -> NDArray[np.bool_]:
+    """What is all air, or all zero, along the first axis is padding or lies outside the body."""
+    highest = hu.max(axis=0)
+    scanned, maybe_zero = highest > PADDING_HU, highest == 0
+    scanned[maybe_zero] = hu[:, maybe_zero].any(axis=0)
+    return scanned
 
 
 def _first_and_last_scanned(volume: Volume) -> tuple[int, int]:
     """A volume that was resampled or padded to a set size has blank slices beyond them."""
     slices = range(len(volume.hu))
-    first, last = (next((at for at in way if _is_scanned(volume.hu[at])), way[0]) for way in (slices, slices[::-1]))
+    first, last = (
+        next((at for at in way if _ever_scanned(volume.hu[at].reshape(-1, 1)).item()), way[0])
+        for way in (slices, slices[::-1])
+    )
     return first, last
 
 
@@ -75,31 +79,31 @@ def _margin_mm(structure: Structure, outward: Floats) -> float:
     return FLUID_END_MM if structure is Structure.EFFUSION and _is_lengthwise(outward) else EDGE_MM
 
 
-def _counts(voxels: LabelMap) -> Floats:
-    return np.bincount(voxels.ravel(), minlength=max(Label) + 1).astype(float)
+def _counts(planes: LabelMap, label: Label) -> NDArray[np.intp]:
+    return np.array([np.count_nonzero(plane) for plane in planes == label.value])
 
 
 def _end_slices(
     grid: Grid, labels: LabelMap, structure: Structure, ends: tuple[int, int]
-) -> Iterator[tuple[Floats, Floats]]:
-    """For each end of the stack, the way out and each label's area there."""
+) -> Iterator[tuple[Label, Floats, float]]:
+    """For each label and each end of the stack, the way out and the label's area there."""
     pixel_cm2 = np.prod(grid.pixel_mm) / 100
     for end, outward in zip(ends, (-grid.normal, grid.normal), strict=True):
-        margin_mm = (
-            _margin_mm(structure, outward) - 0.1
-        )  # so that rounding doesn't decide a slice at just that distance
-        near = np.abs(grid.depths_mm - grid.depths_mm[end]) < margin_mm
-        yield outward, np.max([_counts(plane) for plane in labels[near]], axis=0) * pixel_cm2
+        margin_mm = _margin_mm(structure, outward) - 0.1  # Rounding must not decide a slice at just that distance.
+        near = labels[np.abs(grid.depths_mm - grid.depths_mm[end]) < margin_mm]
+        for label in structure.labels:
+            yield label, outward, float(_counts(near, label).max() * pixel_cm2)
 
 
 def _field_edges(
-    grid: Grid, labels: LabelMap, structure: Structure, seen: NDArray[np.bool_]
-) -> Iterator[tuple[Floats, Floats]]:
+    grid: Grid, labels: LabelMap, structure: Structure, seen: NDArray[np.bool_], labelled: NDArray[np.bool_]
+) -> Iterator[tuple[Label, Floats, float]]:
     """The same for the four ways out of the field of view, which may be the matrix or a circle within it."""
     for axis, step_mm in enumerate((grid.row_step_mm, grid.column_step_mm)):
         width = max(1, round(_margin_mm(structure, step_mm) / grid.pixel_mm[axis]))
         for way in (-1, 1):
             seen_further_out = np.roll(np.pad(seen, width), -way * width, axis)[width:-width, width:-width]
-            rim = np.flatnonzero(seen & ~seen_further_out)
-            counts = [_counts(plane.take(rim)) for plane in labels]
-            yield way * step_mm, grid.extents_mm @ counts * grid.pixel_mm[1 - axis] / width / 100
+            rim = labels[:, seen & ~seen_further_out & labelled]
+            for label in structure.labels:
+                area_mm2 = grid.extents_mm @ _counts(rim, label) * grid.pixel_mm[1 - axis] / width
+                yield label, way * step_mm, float(area_mm2 / 100)

@@ -1,7 +1,7 @@
 """Looking at a label map in patient space, whatever the orientation, tilt and steps of its grid."""
 
 from dataclasses import dataclass
-from typing import Self
+from itertools import count
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,7 @@ from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Floats, Grid, Volume
 
 SAMPLES = 20_000
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +21,31 @@ class Region:
     positions_mm: Floats
     hu: NDArray[np.int16]
 
-    @classmethod
-    def of(cls, volume: Volume, labels: LabelMap, label: Label) -> Self:
-        slice_ml = np.array([np.count_nonzero(plane == label.value) for plane in labels]) * volume.grid.voxel_ml
-        random = np.random.default_rng(0)
-        chosen = [np.empty(0, np.intp)]
-        for index in np.flatnonzero(slice_ml):
-            inside = np.flatnonzero(labels[index] == label.value)
-            count = int(np.ceil(SAMPLES * slice_ml[index] / slice_ml.sum()))
-            chosen.append(index * labels[index].size + random.choice(inside, count))
-        voxels = np.unravel_index(np.concatenate(chosen), labels.shape)
-        return cls(float(slice_ml.sum()), volume.grid.positions_mm(*voxels), volume.hu[voxels])
+
+def find_regions(volume: Volume, labels: LabelMap) -> dict[Label, Region]:
+    """One pass finds where the label changes. All else is done on those runs, which are few beside the voxels."""
+    starts, lengths, values = (np.concatenate(part) for part in zip(*map(_runs, labels, count()), strict=True))
+    return {label: _region(volume, starts[values == label.value], lengths[values == label.value]) for label in Label}
+
+
+def _runs(plane: LabelMap, index: int) -> tuple[Indices, Indices, LabelMap]:
+    """The start in the flattened volume, the length and the value of each run of equal voxels in one slice."""
+    flat = plane.ravel()
+    edges = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
+    return index * flat.size + edges[:-1], np.diff(edges), flat[edges[:-1]]
+
+
+def _region(volume: Volume, starts: Indices, lengths: Indices) -> Region:
+    grid = volume.grid
+    counts = np.bincount(starts // (grid.rows * grid.columns), lengths, len(volume.hu)).astype(np.intp)
+    slice_ml = counts * grid.voxel_ml
+    drawn = np.ceil(SAMPLES * slice_ml / (slice_ml.sum() or 1)).astype(np.intp)
+    # A voxel's rank is its place among all of this label's.
+    ranks = np.repeat(counts.cumsum() - counts, drawn) + np.random.default_rng(0).integers(np.repeat(counts, drawn))
+    ends = lengths.cumsum()
+    runs = np.searchsorted(ends, ranks, "right")
+    voxels = np.unravel_index(starts[runs] + lengths[runs] - (ends[runs] - ranks), grid.shape)
+    return Region(float(slice_ml.sum()), grid.positions_mm(*voxels), volume.hu[voxels])
 
 
 def indices_at(grid: Grid, x_mm: ArrayLike, y_mm: ArrayLike, z_mm: ArrayLike) -> Floats:
@@ -42,8 +57,7 @@ def indices_at(grid: Grid, x_mm: ArrayLike, y_mm: ArrayLike, z_mm: ArrayLike) ->
     # One made-up slice at each end gives the end slices their outer halves, and sends all beyond them off the grid.
     origins = np.pad(grid.origins_mm, ((1, 1), (0, 0)), "reflect", reflect_type="odd")
     depths, depth = origins @ grid.normal, along(grid.normal)
-    per_row, per_column = np.linalg.pinv(np.stack([grid.row_step_mm, grid.column_step_mm], axis=1))
-    in_plane = [along(per) - np.interp(depth, depths, origins @ per) for per in (per_row, per_column)]
+    in_plane = [along(per) - np.interp(depth, depths, origins @ per) for per in grid.to_pixels.T]
     return np.stack([np.interp(depth, depths, np.arange(-1, len(origins) - 1)), *in_plane])
 
 

@@ -1,11 +1,12 @@
 """The findings of one series, and their form in result.json."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Self
 
 from pleura.nets.labels import Label
+from pleura.node.findings.geometry import Region
 
 SMALLEST_EFFUSION_ML = 15.0
 """Less fluid than this on a side is not told apart from the network's noise, and is reported nowhere."""
@@ -69,7 +70,7 @@ class SideFindings:
             "effusion_size": Size,
             "effusion_depth_from_mm": tuple,
         }
-        known = {field.name: stored[field.name] for field in fields(cls) if stored.get(field.name) is not None}
+        known = {each.name: stored[each.name] for each in fields(cls) if stored.get(each.name) is not None}
         return cls(**known | {name: kind(known[name]) for name, kind in types.items() if name in known})
 
 
@@ -85,6 +86,8 @@ class Findings:
     smallest_effusion_ml: float = SMALLEST_EFFUSION_ML
     prior_study_date: str | None = None
     """The date, as YYYY-MM-DD, that each side's `effusion_change_ml` counts from."""
+    regions: Mapping[Label, Region] = field(default_factory=dict, repr=False, compare=False)
+    """Where each label lies, for drawing it. This is not stored."""
 
     @property
     def sides(self) -> dict[Side, SideFindings]:
@@ -97,12 +100,14 @@ class Findings:
         return lungs + [side.effusion for side, found in self.sides.items() if found.has_fluid]
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"warnings": list(self.warnings)}
+        stored = asdict(replace(self, regions={})) | {"warnings": list(self.warnings)}
+        del stored["regions"]
+        return stored
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Takes a whole result.json. Keys that it doesn't know are passed over."""
-        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         known.update({side.value: SideFindings.from_json(stored[side]) for side in Side})
         known["warnings"] = tuple(stored["warnings"])
         return cls(**known)

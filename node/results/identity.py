@@ -5,13 +5,14 @@ one: it builds each object on blank stand-ins, and the identity is added afterwa
 """
 
 import re
-from datetime import date
 
 from pydicom import DataElement, Dataset
 from pydicom.charset import python_encoding
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
+
+from pleura.node.series.attributes import parse_date
 
 UNCHANGED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 """A PACS matches on these, so even a value that breaks the standard is kept."""
@@ -51,12 +52,8 @@ def blank_identity() -> Dataset:
 
 
 def iso_date(value: object) -> str | None:
-    """Takes the old forms too, such as 1999.12.31."""
-    match = re.fullmatch(r"([12]\d{3})[./-]?(\d\d)[./-]?(\d\d)", str(value).strip())
-    try:
-        return date(*map(int, match.groups())).isoformat() if match else None
-    except ValueError:
-        return None
+    day = parse_date(value)
+    return day.isoformat() if day else None
 
 
 def _mended(header: Dataset) -> dict[str, object]:

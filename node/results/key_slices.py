@@ -5,10 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from pleura.nets.labels import LabelMap
-from pleura.nets.volume import Floats, Volume
+from pleura.nets.volume import Floats
 from pleura.node.findings import Findings, SideFindings
-from pleura.node.findings.geometry import Region
 from pleura.node.results.views import AXIAL_DOWN, CORONAL_DOWN, RIGHTWARD, View
 
 MARGIN_MM = 28
@@ -28,8 +26,8 @@ class KeySlices:
     """The side whose depth was measured on the key axial slice."""
 
     @classmethod
-    def choose(cls, volume: Volume, labels: LabelMap, findings: Findings, strip_count: int) -> Self:
-        positions = {label: Region.of(volume, labels, label).positions_mm for label in findings.reported_labels}
+    def choose(cls, findings: Findings, strip_count: int) -> Self:
+        positions = {label: findings.regions[label].positions_mm for label in findings.reported_labels}
         chest = np.concatenate(list(positions.values()))
         wet = {side: found for side, found in findings.sides.items() if found.has_fluid}
         subject = np.concatenate([positions[side.effusion] for side in wet]) if wet else chest

@@ -5,13 +5,17 @@ from typing import Any
 
 import highdicom as hd
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
+from pydicom.uid import SegmentationStorage
 
 from pleura.nets.labels import Label
 from pleura.node.findings import Findings, Side, SideFindings, Size, Status, wording
 from pleura.node.results.edition import MAKER, Edition, ascii_text
+from pleura.node.results.elements import raw_sequence, reference, sequence, text
 from pleura.node.results.identity import blank_identity, stand_in
+from pleura.node.results.seg_frames import instance_references
 from pleura.node.results.segments import SEGMENTS
 from pleura.node.series.stack import Stack
 
@@ -34,7 +38,9 @@ PRESENCE = {
 CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 
-def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -> Dataset:
+def build_sr(stack: Stack, findings: Findings, edition: Edition) -> Dataset:
+    seg = stand_in(stack.study_uid, edition.uid("seg series"), SegmentationStorage, edition.uid("seg"))
+    seg.update(blank_identity())
     report = hd.sr.MeasurementReport(
         _observer(edition),
         codes.LN.CTUnspecifiedBodyRegion,
@@ -45,12 +51,12 @@ def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -
     report[0].ContentSequence.append(_conclusions(findings))
     _keep_items_apart(report[0])
 
-    instances = {frame.sop_instance_uid: frame.sop_class_uid for frame in stack.frames}
-    sources = [stand_in(stack.study_uid, stack.series_uid, sop_class, uid) for uid, sop_class in instances.items()]
-    sources[0].update(blank_identity())
+    # highdicom copies and searches the tree five times, so it gets the first item, and the others join it after.
+    items = report[0].ContentSequence
+    report[0].ContentSequence = hd.sr.ContentSequence([items[0]])
     old = edition.replaced("sr")
-    return hd.sr.ComprehensiveSR(
-        evidence=[*sources, seg],
+    sr = hd.sr.ComprehensiveSR(
+        evidence=[seg],
         content=report[0],
         is_complete=not edition.partial,
         previous_versions=[stand_in(stack.study_uid, old["series_uid"], old["sop_class_uid"], old["sop_instance_uid"])]
@@ -59,6 +65,23 @@ def build_sr(stack: Stack, findings: Findings, seg: Dataset, edition: Edition) -
         coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(OWN_SCHEME, name=MAKER)],
         **edition.attributes("sr"),
     )
+    sr.ContentSequence, evidence = items, _evidence(stack, seg)
+    sr[evidence.tag] = evidence
+    return sr
+
+
+def _evidence(stack: Stack, seg: Dataset) -> RawDataElement:
+    """Every image and the SEG. highdicom would take longer over this list than over the rest of the report."""
+    references = {
+        stack.series_uid: instance_references(stack.frames),
+        seg.SeriesInstanceUID: [reference(seg.SOPClassUID, seg.SOPInstanceUID)],
+    }
+    series = [
+        sequence("ReferencedSOPSequence", *instances) + text("SeriesInstanceUID", uid)
+        for uid, instances in references.items()
+    ]
+    study = sequence("ReferencedSeriesSequence", *series) + text("StudyInstanceUID", stack.study_uid)
+    return raw_sequence("CurrentRequestedProcedureEvidenceSequence", [study])
 
 
 def _keep_items_apart(item: Dataset) -> None:
@@ -152,9 +175,9 @@ def _sentence(side: Side, findings: Findings) -> str:
 
 def _conclusions(findings: Findings) -> hd.sr.ContainerContentItem:
     impressions = [(codes.DCM.Impression, _sentence(side, findings)) for side in Side]
-    comments = [(codes.DCM.Comment, text) for text in (*findings.warnings, wording.RESEARCH_ONLY)]
+    comments = [(codes.DCM.Comment, words) for words in (*findings.warnings, wording.RESEARCH_ONLY)]
     container = hd.sr.ContainerContentItem(EVALUATIONS, relationship_type=CONTAINS)
     container.ContentSequence = hd.sr.ContentSequence(
-        [hd.sr.TextContentItem(name, ascii_text(text), CONTAINS) for name, text in impressions + comments]
+        [hd.sr.TextContentItem(name, ascii_text(words), CONTAINS) for name, words in impressions + comments]
     )
     return container

@@ -29,7 +29,7 @@ def draw_summary(
     volume: Volume, labels: LabelMap, findings: Findings, models: Mapping[str, str], source: str
 ) -> Image.Image:
     """`source` says in a few words what was analysed. The image has a fixed width, and grows with its warnings."""
-    key = KeySlices.choose(volume, labels, findings, STRIP_COUNT)
+    key = KeySlices.choose(findings, STRIP_COUNT)
     scan = (volume, labels, findings)
     bands = [
         _heading(),

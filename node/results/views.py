@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import AIR_HU, Floats, Volume
 from pleura.node.findings.geometry import indices_at
@@ -51,11 +52,14 @@ class View:
         for label, share in zip(shown, shares, strict=True):
             if share.max() > 0.5:
                 segment = SEGMENTS[label]
-                opacity = _outlined(self._enlarged(gaussian_filter(share, smoothing)), segment.structure)
-                picture.paste(segment.rgb, mask=Image.fromarray((255 * opacity).astype(np.uint8)))
+                smooth = self._enlarged(gaussian_filter(share, smoothing))
+                rows, columns = bounding_box(smooth > 0)
+                opacity = _outlined(smooth[rows, columns], segment.structure)
+                mask = Image.fromarray((255 * opacity).astype(np.uint8))
+                picture.paste(segment.rgb, (columns.start, rows.start), mask)
         return picture
 
-    def _sample(self, volume: Volume, labels: LabelMap, shown: Sequence[Label]) -> tuple[Floats, Floats]:
+    def _sample(self, volume: Volume, labels: LabelMap, shown: Sequence[Label]) -> tuple[NDArray, NDArray]:
         """Linear interpolation of the HU and of each label's mask, which smooths the steps between thick slices."""
         across, down = (
             ((np.arange(count) + 0.5) / count - 0.5) * pixels * self.pixel_mm
@@ -66,23 +70,24 @@ class View:
             self.centre_mm[0] + across,
             self.centre_mm[:, None, None] + self.down[:, None, None] * down[:, None],
         )
-        indices = indices_at(volume.grid, x, y, z)
+        indices = indices_at(volume.grid, x, y, z).round(6)  # A view that lies in one slice then reads no other.
         last = np.reshape(labels.shape, (3, 1, 1)) - 1
         inside = ((indices >= -0.5) & (indices <= last + 0.5)).all(axis=0)
         indices = indices.clip(0, last)
         below = np.minimum(indices.astype(np.intp), last - 1)
         beyond = (indices - below).astype(np.float32)
+        weights = np.stack([1 - beyond, beyond])
 
-        hu, shares = np.zeros(inside.shape), np.zeros((len(shown), *inside.shape))
+        hu, shares = np.zeros(inside.shape, np.float32), np.zeros((len(shown), *inside.shape), np.float32)
         for i, j, k in product((0, 1), repeat=3):
-            weight = np.prod([part if step else 1 - part for step, part in zip((i, j, k), beyond, strict=True)], axis=0)
+            weight = weights[i, 0] * weights[j, 1] * weights[k, 2]
             if weight.any():
                 corner = below[0] + i, below[1] + j, below[2] + k
                 hu += weight * np.maximum(volume.hu[corner], AIR_HU)
                 shares += weight * (labels[corner] == np.array(shown, np.uint8)[:, None, None])
         return np.where(inside, hu, AIR_HU), shares * inside
 
-    def _enlarged(self, values: Floats) -> NDArray[np.float32]:
+    def _enlarged(self, values: NDArray) -> NDArray[np.float32]:
         return np.asarray(Image.fromarray(values.astype(np.float32)).resize(self.size, Image.Resampling.BICUBIC))
 
 

@@ -13,7 +13,7 @@ import pydicom
 from PIL import Image
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
-from pydicom.config import disable_value_validation
+from pydicom.config import disable_value_validation, settings
 
 from pleura.nets.files import replacing
 from pleura.nets.labels import LabelMap
@@ -29,6 +29,8 @@ from pleura.node.series.stack import Stack
 
 FORMAT = 1
 Document = Mapping[str, Any]
+
+settings.buffered_read_size = 2**20  # By default pydicom copies a SEG's pixels 8 KiB at a time.
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,9 @@ def write_results(
     findings = replace(findings, warnings=(*edition.warnings(), *findings.warnings, *stack.notes))
 
     with disable_value_validation():  # the source's UIDs must be quoted as they are, leading zeros and all
-        seg = build_seg(stack, labels, findings.reported_labels, edition)
         built: dict[Kind, Dataset] = {
-            "seg": seg,
-            "sr": build_sr(stack, findings, seg, edition),
+            "seg": build_seg(stack, labels, findings.reported_labels, edition),
+            "sr": build_sr(stack, findings, edition),
             "summary": _build_summary(stack, labels, findings, edition),
         }
         identity = identity_of(stack.header)

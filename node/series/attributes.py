@@ -1,7 +1,9 @@
 """The attributes of one frame, wherever its header keeps them and however badly they are written."""
 
 import math
+import re
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, Self
 
 from pydicom import Dataset
@@ -65,6 +67,15 @@ class Attributes:
 
     def number(self, keyword: str, default: float) -> float:
         return next(iter(self.numbers(keyword)), default)
+
+
+def parse_date(value: object) -> date | None:
+    """Takes the old forms too, such as 1999.12.31."""
+    match = re.fullmatch(r"([12]\d{3})[./-]?(\d\d)[./-]?(\d\d)", str(value).strip())
+    try:
+        return date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
 
 
 def _elements(dataset: Dataset) -> dict[int, Any]:

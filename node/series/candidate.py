@@ -68,14 +68,12 @@ class Candidate:
 
     def _decode(self) -> NDArray[np.int16]:
         hu = np.empty(self.grid.shape, np.int16)
-        planes = dict(zip(self.slices, hu, strict=True))
-        for each, pixels in decode(self.slices):
+        for each, pixels in decode(self.slices, into=dict(zip(self.slices, hu, strict=True))):
             if pixels is None:
                 frame = f"frame {each.source.number} of " if each.source.number else ""
                 raise Refusal(
                     f"The pixel data of {frame}image {each.number} is truncated or damaged; send the series again."
                 )
-            planes[each][:] = pixels
         return hu
 
     def _image_notes(self) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
@@ -20,8 +20,10 @@ Pixels = NDArray[np.int16]
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
-def decode(slices: Sequence[Slice]) -> Iterator[tuple[Slice, Pixels | None]]:
-    """Each slice with its HU, or with None if it is damaged, in no set order.
+def decode(
+    slices: Sequence[Slice], into: Mapping[Slice, Pixels] | None = None
+) -> Iterator[tuple[Slice, Pixels | None]]:
+    """Each slice with its HU, or with None if it is damaged, in no set order. `into` has an array for each to fill.
 
     The codecs release the interpreter lock, so threads share the work. Only a few frames are in memory at once.
     """
@@ -32,7 +34,7 @@ def decode(slices: Sequence[Slice]) -> Iterator[tuple[Slice, Pixels | None]]:
     with ThreadPoolExecutor(_THREADS) as pool:
         for image, wanted in by_image.items():
             for each, data in _encoded_frames(image, wanted):
-                waiting.append(pool.submit(_decode_frame, each, data))
+                waiting.append(pool.submit(_decode_frame, each, data, into[each] if into else None))
                 if len(waiting) > 2 * _THREADS:
                     yield waiting.popleft().result()
         while waiting:
@@ -61,12 +63,12 @@ def _encoded_frames(image: Image, wanted: dict[int, Slice]) -> Iterator[tuple[Sl
     yield from ((each, b"") for each in missing.values())
 
 
-def _decode_frame(each: Slice, data: bytes) -> tuple[Slice, Pixels | None]:
+def _decode_frame(each: Slice, data: bytes, out: Pixels | None) -> tuple[Slice, Pixels | None]:
     try:
         stored = stored_values(data, each.image, (each.plane.rows, each.plane.columns))
     except (ValueError, RuntimeError):
         return each, None
-    hu = to_hu(stored, each.slope, each.intercept)
+    hu = to_hu(stored, each.slope, each.intercept, out)
     if padding := each.image.padding:
         _clear_padding(hu, stored, padding, max(end * each.slope + each.intercept for end in padding))
     return each, hu

@@ -1,12 +1,11 @@
 """What a header alone rules out: anything but a CT slice in Hounsfield units, and a child's scan."""
 
 import re
-from datetime import date
 
 from pydicom.uid import UID
 
 from pleura.node.refusal import Refusal
-from pleura.node.series.attributes import Attributes
+from pleura.node.series.attributes import Attributes, parse_date
 from pleura.node.series.encodings import SOP_CLASSES
 
 ADULT_YEARS = 18
@@ -52,17 +51,10 @@ def is_child(image: Attributes) -> bool:
     age = re.fullmatch(r"([0-9]{1,3}) ?([DWMY]?)", image.text("PatientAge").upper())
     if age and (int(age[1]) or age[2] == "D"):
         return int(age[1]) * _YEARS_PER[age[2]] < ADULT_YEARS
-    born, scanned = _date(image.text("PatientBirthDate")), _date(image.text("StudyDate"))
+    born, scanned = parse_date(image.text("PatientBirthDate")), parse_date(image.text("StudyDate"))
     if not born or not scanned or born >= scanned:
         return False
     return (scanned.year - ADULT_YEARS, scanned.month, scanned.day) < (born.year, born.month, born.day)
-
-
-def _date(text: str) -> date | None:
-    try:
-        return date.fromisoformat(text.replace(".", ""))
-    except ValueError:
-        return None
 
 
 def _shown(text: str, length: int = 20) -> str:

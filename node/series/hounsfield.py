@@ -11,13 +11,24 @@ from pleura.node.refusal import Refusal
 _MAX_HU = np.iinfo(np.int16).max
 
 
-def to_hu(stored: NDArray[np.number], slope: float = 1, intercept: float = 0) -> NDArray[np.int16]:
+def to_hu(
+    stored: NDArray[np.number], slope: float = 1, intercept: float = 0, out: NDArray[np.int16] | None = None
+) -> NDArray[np.int16]:
     """Nothing is thinner than air, so what lies below it, or is not a number, is padding and becomes air."""
+    hu = np.empty(stored.shape, np.int16) if out is None else out
+    if stored.dtype in (np.int16, np.uint16) and slope == 1 and intercept % 1 == 0 and abs(intercept) < 2**14:
+        # What nearly every scanner writes needs no floats. Once clipped, a sum that wraps around lands on the truth.
+        shift, storable = int(intercept), np.iinfo(stored.dtype.name)
+        low, high = max(AIR_HU - shift, storable.min), min(_MAX_HU - shift, storable.max)
+        np.clip(stored, low, high, out=hu.view(stored.dtype))
+        hu += shift
+        return hu
     values = np.multiply(stored, slope, dtype=np.float32)
     values += intercept
     np.fmax(values, AIR_HU, out=values)
     np.minimum(values, _MAX_HU, out=values)
-    return np.rint(values, out=values).astype(np.int16)
+    hu[:] = np.rint(values, out=values)
+    return hu
 
 
 def check_hounsfield(hu: NDArray[np.int16]) -> None:
@@ -43,7 +54,11 @@ def check_hounsfield(hu: NDArray[np.int16]) -> None:
 
 def check_no_blank_slice(hu: NDArray[np.int16]) -> None:
     """A failed copy can leave a file of the right length that is all zeros. Beyond the body, a blank is padding."""
-    filled = np.flatnonzero([plane.min() < plane.max() for plane in hu])
+    filled = np.flatnonzero([_varies(plane[len(plane) // 2]) or _varies(plane) for plane in hu])
     for before, after in pairwise(filled):
         if after > before + 1 and all(np.mean(hu[index] > -200) > 0.02 for index in (before, after)):
             raise Refusal("Slices inside the body are blank, so their pixel data is damaged; send the series again.")
+
+
+def _varies(values: NDArray[np.int16]) -> bool:
+    return bool(values.min() < values.max())

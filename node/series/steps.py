@@ -9,8 +9,6 @@ from pleura.node.refusal import Refusal
 
 MAX_STEP_MM = 10
 _ROUNDING_MM = 0.11
-_FADING_MM = 10
-"""The label of fluid can stop this far short of a gap, as of the end of a scan, though the fluid goes on."""
 
 
 def holes(grid: Grid) -> NDArray[np.bool_]:
@@ -33,11 +31,12 @@ def check_step(step_mm: float) -> None:
         )
 
 
-def check_no_gap_in_chest(grid: Grid, labels: LabelMap) -> None:
-    """A gap elsewhere, as between a neck and a chest, does no harm. Only the labels tell where the chest is."""
+def check_no_gap_in_chest(grid: Grid, labels: LabelMap, fading_mm: float) -> None:
+    """A gap elsewhere, as between a neck and a chest, does no harm. Only the labels tell where the chest is, and
+    they can stop `fading_mm` short of a gap though the fluid goes on."""
     wide = np.flatnonzero(gaps(grid))
     if len(wide) and len(chest := np.flatnonzero(labels.any(axis=(1, 2)))):
-        start_mm, end_mm = grid.depths_mm[chest[[0, -1]]] + (-_FADING_MM, _FADING_MM)
+        start_mm, end_mm = grid.depths_mm[chest[[0, -1]]] + (-fading_mm, fading_mm)
         wide = wide[(grid.depths_mm[wide + 1] > start_mm) & (grid.depths_mm[wide] < end_mm)]
     if len(wide):
         steps, axis = np.diff(grid.depths_mm), np.argmax(abs(grid.normal))

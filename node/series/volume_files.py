@@ -45,7 +45,7 @@ def read_volume(path: Path) -> Volume:
     steps.check_step(max(*grid.pixel_mm, *np.diff(grid.depths_mm)))  # Any of the axes can be the thick one.
     hu = np.empty(grid.shape, np.int16)
     for plane, stored in zip(hu, values, strict=True):
-        plane[:] = to_hu(stored, slope, intercept)
+        to_hu(stored, slope, intercept, out=plane)
     check_hounsfield(hu)
     return Volume(hu, grid)
 

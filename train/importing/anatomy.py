@@ -8,7 +8,7 @@ from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import Floats, Volume
 from pleura.node.findings import Side
-from pleura.node.findings.geometry import Region
+from pleura.node.findings.geometry import find_regions
 from pleura.node.refusal import Refusal
 from pleura.train.importing.drawing import Mask, misfit
 from pleura.train.importing.names import Meaning
@@ -65,9 +65,9 @@ def split_sides(mask: Mask, volume: Volume, structure: Structure) -> dict[Side, 
 
 def check_fit(labels: LabelMap, volume: Volume) -> None:
     """A mask with a wrong affine, or of another scan, can lie inside the image and still be nonsense."""
-    middle_mm = midline_mm(volume, labels)
+    middle_mm, regions = midline_mm(volume, labels), find_regions(volume, labels)
     for meaning in (Meaning(structure, side) for structure in Structure for side in Side):
-        region = Region.of(volume, labels, meaning.label)
+        region = regions[meaning.label]
         if region.volume_ml < SMALLEST_JUDGED_ML:
             continue
         low, high = EXPECTED_HU[meaning.structure]

@@ -1,7 +1,6 @@
 """Moving a mask to its scan's grid by patient position, whatever its own axis order, spacing and extent."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from pleura.nets.labels import LabelMap
@@ -54,8 +53,3 @@ def slice_of(points_mm: Floats, grid: Grid) -> int | None:
     return (
         index if np.abs(depths_mm - grid.depths_mm[index]).max() <= OFF_SLICE * grid.extents_mm[index] + 0.05 else None
     )
-
-
-def to_pixels(row_step_mm: Floats, column_step_mm: Floats) -> NDArray:
-    """(3, 2): takes a displacement in millimetres to (rows, columns)."""
-    return np.linalg.pinv([row_step_mm, column_step_mm])

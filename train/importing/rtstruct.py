@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from pleura.nets.volume import Floats, Grid
 from pleura.train.importing.drawing import Mask, misfit
-from pleura.train.importing.placement import slice_of, to_pixels
+from pleura.train.importing.placement import slice_of
 from pleura.train.importing.seg import Part
 
 
@@ -20,7 +20,7 @@ def regions(structures: Dataset) -> Iterator[Part]:
 
 def region_mask(structures: Dataset, part: Part, grid: Grid) -> Mask:
     """A contour inside another is a hole in it."""
-    mask, axes = np.zeros(grid.shape, bool), to_pixels(grid.row_step_mm, grid.column_step_mm)
+    mask = np.zeros(grid.shape, bool)
     drawn = (each for each in structures.ROIContourSequence if each.ReferencedROINumber == part.number)
     for contour in (contour for each in drawn for contour in each.get("ContourSequence") or ()):
         if not contour.ContourGeometricType.startswith("CLOSED"):
@@ -28,7 +28,7 @@ def region_mask(structures: Dataset, part: Part, grid: Grid) -> Mask:
         points_mm = _points_mm(contour)
         if (index := slice_of(points_mm, grid)) is None:
             raise misfit(part.name, f"a contour at z = {points_mm[0, 2]:.1f} mm lies on no slice")
-        corners = (points_mm - grid.origins_mm[index]) @ axes
+        corners = (points_mm - grid.origins_mm[index]) @ grid.to_pixels
         if (np.abs(corners.mean(0) / mask.shape[1:] - 0.5) > 0.51).any():
             raise misfit(part.name, f"a contour at z = {points_mm[0, 2]:.1f} mm lies outside the scan")
         toggle_inside(mask[index], corners)

@@ -12,7 +12,7 @@ from pydicom.pixels import pixel_array
 from pleura.nets.volume import Floats, Grid
 from pleura.node.series import limits
 from pleura.train.importing.drawing import Mask, misfit
-from pleura.train.importing.placement import check_kept, paste, place, slice_of, to_pixels
+from pleura.train.importing.placement import check_kept, paste, place, slice_of
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def segment_mask(seg: Dataset, part: Part, grid: Grid) -> Mask:
         step_mm = step_mm or float(measures.get("SliceThickness") or 0)
         return place(*_as_volume(list(planes), origins_mm, steps_mm, step_mm, part), grid, part.name).view(bool)
 
-    axes = np.column_stack([np.zeros(3), to_pixels(*steps_mm)])
+    axes = np.column_stack([np.zeros(3), np.linalg.pinv(steps_mm)])
     steps, pasted = np.array([grid.row_step_mm, grid.column_step_mm]) @ axes, np.empty_like(mask[0])
     drawn_ml = 0.0
     for plane, origin, index in zip(planes, origins_mm, slices, strict=True):

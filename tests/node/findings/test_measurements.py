@@ -5,8 +5,10 @@ import pytest
 from scipy import ndimage
 
 from pleura.nets.labels import Label
+from pleura.nets.volume import Grid, Volume
 from pleura.node.findings import SMALLEST_EFFUSION_ML, Findings, measure
 from pleura.node.findings.fluid import Depth
+from pleura.node.findings.geometry import find_regions
 from tests.node.findings.shapes import BACK_MM, FLUID_HU, GRIDS, LEFT_X, LUNGS, SIDE_ML, box, draw, left_fluid
 
 AXIAL = GRIDS["axial"]
@@ -107,3 +109,13 @@ def test_findings_come_back_from_json_with_keys_of_a_later_release():
     stored = json.loads(json.dumps(findings.as_json()))
     stored["new"] = stored["left"]["new"] = 1
     assert Findings.from_json(stored) == findings
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_region_has_its_labels_exact_volume_and_samples_all_its_voxels_and_no_others(seed):
+    grid = Grid(np.cumsum([[0, 0, 1.0], [0, 0, 2], [0, 0, 5], [0, 0, 1]], axis=0), *np.eye(3)[[1, 0]], 5, 7)
+    labels = np.random.default_rng(seed).choice(np.array([0, 1, 1, 1, 2, 4], np.uint8), grid.shape)
+    numbered = np.arange(labels.size, dtype=np.int16).reshape(grid.shape)
+    for label, region in find_regions(Volume(numbered, grid), labels).items():
+        assert region.volume_ml == pytest.approx(grid.volume_ml(labels == label))
+        assert set(region.hu) == set(numbered[labels == label])

@@ -8,6 +8,7 @@ import pytest
 
 from pleura.nets.volume import Grid, Volume
 from pleura.node.findings import Findings, SideFindings, Size, Status
+from pleura.node.findings.geometry import find_regions
 from pleura.node.results import write_results
 from pleura.node.series.stack import Frame, Stack
 from pleura.node.synthetic import ct_images
@@ -34,7 +35,8 @@ def stack_of(volume, images=None, **fields):
 def written(folder, right=WET, left=WET, stack=None, **options):
     volume, labels = speckle()
     options.setdefault("models", MODELS)
-    return write_results(stack or stack_of(volume), labels, Findings(right, left), folder, **options)
+    findings = Findings(right, left, regions=find_regions(volume, labels))
+    return write_results(stack or stack_of(volume), labels, findings, folder, **options)
 
 
 def run(program, *arguments):

@@ -72,3 +72,12 @@ def test_the_change_and_the_warnings_are_in_the_report(tmp_path):
     assert "Research use only" in text(tmp_path)
     assert results.document["left"]["effusion_change_ml"] == -412
     assert not validator_errors(*(each.path for each in results.objects))
+
+
+def test_the_evidence_is_every_image_and_the_seg(tmp_path):
+    stack = stack_of(speckle()[0])
+    written(tmp_path, stack=stack)
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    images = [(stack.study_uid, stack.series_uid, each.sop_instance_uid, each.sop_class_uid) for each in stack.frames]
+    own = stack.study_uid, seg.SeriesInstanceUID, seg.SOPInstanceUID, seg.SOPClassUID
+    assert hd.sr.srread(tmp_path / "sr.dcm").get_evidence(current_procedure_only=True) == [*images, own]

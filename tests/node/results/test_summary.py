@@ -25,7 +25,7 @@ def outline_box(picture, label):
 def test_every_grid_is_shown_upright_in_true_proportion_with_the_left_on_the_right(name):
     volume, labels = draw(GRIDS[name], *PARTS)
     findings = measure(volume, labels)
-    key = KeySlices.choose(volume, labels, findings, 5)
+    key = KeySlices.choose(findings, 5)
     # The fluid's corners, in mm from the middle of the picture: at the back, and toward the feet.
     views = {key.axial((400, 300), key.axial_z_mm): (20, 20, 120, 80), key.coronal((400, 300)): (20, -10, 120, 90)}
     for view, corners_mm in views.items():

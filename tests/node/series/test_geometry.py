@@ -64,9 +64,9 @@ def test_a_wide_gap_is_refused_only_where_the_chest_comes_near_it(chest, refused
     labels[chest[0] : chest[1] + 1, 8, 8] = 1
     if refused:
         with pytest.raises(Refusal, match="gap of 40 mm between z = 20 and 60 mm"):
-            check_no_gap_in_chest(grid, labels)
+            check_no_gap_in_chest(grid, labels, fading_mm=10)
     else:
-        check_no_gap_in_chest(grid, labels)
+        check_no_gap_in_chest(grid, labels, fading_mm=10)
 
 
 def test_steps_of_10_mm_are_read_and_wider_ones_refused(tmp_path):
