@@ -5,17 +5,20 @@ quick commands don't pay for them.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pleura.node.refusal import Refusal
 
+__all__ = ["Findings", "Label", "PassedOver", "Refusal", "Segmentation", "segment", "segment_all"]
+
 if TYPE_CHECKING:
-    from pleura.node.api import PassedOver, Segmentation, segment, segment_all
+    from pleura.node.api import Findings, Label, PassedOver, Segmentation, segment, segment_all
+else:  # A type checker that saw this would take any misspelt name.
 
-__all__ = ["PassedOver", "Refusal", "Segmentation", "segment", "segment_all"]
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("pleura.node.api"), name)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("pleura.node.api"), name)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pleura.nets.labels import LabelMap
+from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.analysis import Analysis, Progress, choose
 from pleura.node.findings import Findings, measure
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
+    """The result of one series or volume. It holds what `save` writes: the same warnings, and the same labels."""
+
     findings: Findings
     models: Mapping[str, str]
     volume: Volume = field(repr=False)
@@ -37,9 +39,12 @@ class Segmentation:
         """Write into `folder` what `pleura segment` writes for one series or volume."""
         from pleura.node.results import write_results, write_volume_results
 
-        if self.stack:
-            return write_results(self.stack, self.labels, self.findings, Path(folder), models=self.models)
-        return write_volume_results(self.volume, self.labels, self.findings, Path(folder), models=self.models)
+        if not self.stack:
+            return write_volume_results(self.volume, self.labels, self.findings, Path(folder), models=self.models)
+        # The writer adds the stack's warnings itself.
+        own = tuple(warning for warning in self.findings.warnings if warning not in _warnings_of(self.stack))
+        findings = replace(self.findings, warnings=own)
+        return write_results(self.stack, self.labels, findings, Path(folder), models=self.models)
 
 
 def segment(
@@ -49,18 +54,12 @@ def segment(
 
     Raises `Refusal` if it can't be analysed, or if there are several studies: `segment_all` takes those.
     """
-    found: Segmentation | None = None
-    causes: list[PassedOver] = []
-    for outcome in segment_all(source, allow_children=allow_children, segmenter=segmenter):
-        if isinstance(outcome, PassedOver):
-            causes.append(outcome)
-        elif found:
-            raise Refusal("There are several studies here; give one, or use segment_all.")
-        else:
-            found = outcome
-    if not found:
-        raise Refusal(max(causes, key=lambda cause: len(cause.paths)).reason)
-    return found
+    causes = []
+    for outcome in _outcomes(Path(source), segmenter, allow_children=allow_children, one_study=True):
+        if isinstance(outcome, Segmentation):
+            return outcome
+        causes.append(outcome)
+    raise Refusal(max(causes, key=lambda cause: len(cause.paths)).reason)
 
 
 def segment_all(
@@ -72,7 +71,18 @@ def segment_all(
     progress: Progress | None = None,
 ) -> Iterator[Segmentation | PassedOver]:
     """A result for each study, or each series, and a reason for all else. One at a time, so memory stays flat."""
-    path = Path(source)
+    return _outcomes(Path(source), segmenter, progress, allow_children=allow_children, all_series=all_series)
+
+
+def _outcomes(
+    path: Path,
+    segmenter: Segmenter | None,
+    progress: Progress | None = None,
+    *,
+    allow_children: bool,
+    all_series: bool = False,
+    one_study: bool = False,
+) -> Iterator[Segmentation | PassedOver]:
     path.stat()  # A path that doesn't exist is the caller's mistake, not a refusal.
     try:
         if is_volume_file(path):
@@ -82,6 +92,8 @@ def segment_all(
             found = survey(paths, allow_children=allow_children)
             if not found.candidates and not found.passed_over:
                 raise Refusal(NO_DICOM)
+            if one_study and len({candidate.series.study for candidate in found.candidates}) > 1:
+                raise Refusal("There are several studies here; give one, or use segment_all.")
             yield from found.passed_over
             if found.candidates:
                 segmenter = segmenter or _current_segmenter()
@@ -95,14 +107,27 @@ def _segment_volume(path: Path, segmenter: Segmenter | None, progress: Progress 
     volume = read_volume(path)
     segmenter = segmenter or _current_segmenter()
     labels = segmenter(volume, progress)
-    return Segmentation(measure(volume, labels), segmenter.versions, volume, labels, (path,))
+    findings = measure(volume, labels)
+    return Segmentation(findings, segmenter.versions, volume, _as_reported(labels, findings), (path,))
 
 
 def _segmentation(analysis: Analysis, segmenter: Segmenter) -> Segmentation:
     candidate, stack = analysis.candidate, analysis.stack
-    return Segmentation(
-        analysis.findings, segmenter.versions, stack.volume, analysis.labels, candidate.paths, candidate.series, stack
-    )
+    findings = replace(analysis.findings, warnings=(*analysis.findings.warnings, *_warnings_of(stack)))
+    labels = _as_reported(analysis.labels, findings)
+    return Segmentation(findings, segmenter.versions, stack.volume, labels, candidate.paths, candidate.series, stack)
+
+
+def _warnings_of(stack: Stack) -> tuple[str, ...]:
+    return (*stack.notes, stack.unreferable) if stack.unreferable else stack.notes
+
+
+def _as_reported(labels: LabelMap, findings: Findings) -> LabelMap:
+    """Clears, in place, fluid that is too little to report."""
+    for label in set(Label) - set(findings.reported_labels):
+        for plane in labels:
+            plane[plane == label.value] = 0
+    return labels
 
 
 def _current_segmenter() -> Segmenter:
