@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pynetdicom import AE, build_context, evt
+from pynetdicom import AE, _config, build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from requests import Response, Session
@@ -19,6 +19,10 @@ from pleura.node.settings.schema import ServerTls
 
 CONNECT_TIMEOUT_S = 10
 VERIFICATION = "1.2.840.10008.1.1"
+
+# Despite its name, this module is pynetdicom's documented configuration.
+_config.LOG_HANDLER_LEVEL = "none"
+_config.VALIDATORS["UI"] = lambda _: (True, "")  # Real archives hold UIDs that are too long.
 
 
 class Unavailable(Exception):
@@ -140,6 +144,6 @@ def echo(peer: DicomPeer, calling: str) -> None:
 
 
 def tune_socket(connection: socket.socket, timeout_s: float) -> None:
-    """pynetdicom leaves both undone: it would wait for ever inside a PDU, and 40 ms for each small one."""
+    """Or one end would wait for ever inside a PDU, and 40 ms for each small one."""
     connection.settimeout(timeout_s)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

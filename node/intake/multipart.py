@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from pydicom.filereader import read_file_meta_info
 from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from pleura.node.intake.listener import ACCEPTED_SYNTAXES, CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS
-from pleura.node.intake.spool import Spool
+from pleura.node.intake.listener import ACCEPTED_SYNTAXES, CANNOT_UNDERSTAND, SUCCESS, status_for
+from pleura.node.intake.spool import Draft, Spool
 
 CLASS_NOT_SUPPORTED, SYNTAX_NOT_SUPPORTED = 0x0122, 0xC122
 
@@ -34,7 +33,7 @@ class Unpacker:
             raise Malformed('the content must be multipart/related; type="application/dicom", with a boundary')
         self.receipts: list[Receipt] = []
         self._spool, self._sender = spool, sender
-        self._draft: IO[bytes] | None = None
+        self._draft: Draft | None = None
         self._ended = False
         self._parser = MultipartParser(
             options[b"boundary"],
@@ -60,23 +59,20 @@ class Unpacker:
     def _begin(self) -> None:
         try:
             self._draft = self._spool.draft()
-        except OSError:
-            self._settle(Receipt(OUT_OF_RESOURCES))
+        except OSError as error:
+            self._settle(Receipt(status_for(error)))
 
     def _add(self, data: bytes, start: int, end: int) -> None:
-        if not self._draft:
-            return
-        if self._draft.tell() + end - start > self._spool.max_object_bytes:
-            self._settle(Receipt(CANNOT_UNDERSTAND))
-        elif not self._spool.has_room(end - start):
-            self._settle(Receipt(OUT_OF_RESOURCES))
-        else:
-            self._draft.write(data[start:end])
+        if self._draft:
+            try:
+                self._draft.write(memoryview(data)[start:end])
+            except OSError as error:
+                self._settle(Receipt(status_for(error)))
 
     def _keep(self) -> None:
         if self._draft:
             self._draft.flush()
-            receipt = _judge(Path(self._draft.name))
+            receipt = _judge(self._draft.path)
             if receipt.status == SUCCESS:
                 self._spool.accept(self._draft, self._sender)
             self._settle(receipt)

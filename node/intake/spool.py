@@ -12,24 +12,55 @@ No name comes from a header, and no file is ever changed or overwritten.
 import os
 import secrets
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from io import BufferedWriter, FileIO
 from pathlib import Path
-from typing import IO, Self
+from typing import Any, Self
 from urllib.parse import quote, unquote
 
 from pleura.node.durable import make_folder, sync, write_atomically
 from pleura.node.settings import Settings, SettingsError
 
 FORMAT = 1
+DRAFT_BUFFER_BYTES = 2**20
+"""Most slices are then one write, and one look at the free space."""
 
 
 class DiskFull(OSError):
     pass
+
+
+class TooLarge(OSError):
+    pass
+
+
+class Draft(BufferedWriter):
+    """A file to receive an object into, which raises `TooLarge` or `DiskFull`. Closing discards it, unless accepted."""
+
+    def __init__(self, spool: "Spool") -> None:
+        self._spool, self._size_bytes, self._room_bytes = spool, 0, 0
+        self.path = spool.root / "drafts" / secrets.token_hex(16)
+        super().__init__(FileIO(self.path, "x", opener=partial(os.open, mode=0o600)), DRAFT_BUFFER_BYTES)
+
+    def write(self, content: Any, /) -> int:
+        self._size_bytes += len(content)
+        if self._size_bytes > self._spool.max_object_bytes:
+            raise TooLarge("the object is larger than spool.max_object_mb")
+        if self._size_bytes > self._room_bytes:
+            if not self._spool.has_room(len(content) + DRAFT_BUFFER_BYTES):
+                raise DiskFull("the disk is nearly full")
+            self._room_bytes = self._size_bytes + DRAFT_BUFFER_BYTES
+        return super().write(content)
+
+    def close(self) -> None:
+        with suppress(OSError):  # What is still to be written is not wanted.
+            super().close()
+        self.path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -75,18 +106,15 @@ class Spool:
         """The reserve is for the database and for the results of images that were already acknowledged."""
         return self.free_bytes() - size_bytes > self._min_free_bytes
 
-    def draft(self, size_bytes: int = 0) -> IO[bytes]:
-        """A file to receive an object into. Closing it discards it, unless it was accepted."""
-        if not self.has_room(size_bytes):
-            raise DiskFull("the disk is nearly full")
-        return tempfile.NamedTemporaryFile(dir=self.root / "drafts")
+    def draft(self) -> Draft:
+        return Draft(self)
 
-    def accept(self, draft: IO[bytes], sender: str) -> None:
+    def accept(self, draft: Draft, sender: str) -> None:
         """When this returns, the object is durable and may be acknowledged."""
         draft.flush()
         os.fsync(draft.fileno())
         name = f"{time.time_ns()}-{secrets.token_hex(4)}~{quote(sender, safe='@:')[:200]}"
-        os.link(draft.name, self.root / "inbox" / name)
+        draft.path.rename(self.root / "inbox" / name)
         sync(self.root / "inbox")
         self.arrived.set()
 

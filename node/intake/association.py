@@ -1,0 +1,170 @@
+"""The accepting end of a DICOM association (PS3.8), read straight from its socket by one blocking thread.
+
+pynetdicom negotiates, and codes every PDU but P-DATA. Its own reactor would poll, and gather each object in memory.
+"""
+
+import socket
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from typing import NamedTuple
+
+from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID, PYNETDICOM_IMPLEMENTATION_VERSION
+from pynetdicom.pdu import A_ABORT_RQ, A_ASSOCIATE_AC, A_ASSOCIATE_RJ, A_ASSOCIATE_RQ, A_RELEASE_RP
+from pynetdicom.pdu_primitives import A_ASSOCIATE, ImplementationVersionNameNotification
+from pynetdicom.presentation import PresentationContext, negotiate_as_acceptor
+
+APPLICATION_CONTEXT = "1.2.840.10008.3.1.1.1"
+MAX_PDU_BYTES = 2**20
+"""What senders are asked to keep to. Only an association request must, since nothing else is held whole."""
+PIECE_BYTES = 2**18
+
+_PDU_HEADER = struct.Struct(">BxL")  # Type and length.
+_PDV_HEADER = struct.Struct(">LBB")  # Length, counting the two that follow: context and flags.
+_ASSOCIATE_RQ, _P_DATA, _RELEASE_RQ, _ABORT = 1, 4, 5, 7
+_IS_COMMAND, _IS_LAST = 1, 2
+
+
+class Broken(Exception):
+    """The association can't go on. The text says why, and quotes nothing that was sent."""
+
+
+class Rejection(Enum):
+    """Result, source and reason (PS3.8 table 9-21)."""
+
+    UNKNOWN_SENDER = (1, 1, 3)
+    UNKNOWN_PROTOCOL = (1, 2, 2)
+    TOO_BUSY = (2, 3, 2)
+
+
+class Fragment(NamedTuple):
+    """A piece of a command or of a data set."""
+
+    context_id: int
+    is_command: bool
+    is_last: bool
+    content: bytes
+
+
+class Association:
+    def __init__(self, connection: socket.socket) -> None:
+        self.transfer_syntaxes: dict[int, str] = {}
+        """For each context that was accepted."""
+        self._connection = connection
+        self._stream = connection.makefile("rb", PIECE_BYTES)
+
+    def read_request(self) -> None:
+        """Sets `calling_ae_title` and `speaks_version_1`."""
+        header = self._read(_PDU_HEADER.size)
+        kind, length = _PDU_HEADER.unpack(header)
+        if kind != _ASSOCIATE_RQ or length > MAX_PDU_BYTES:
+            raise Broken("it did not start with an association request; does only one end use TLS?")
+        encoded = bytearray(header + self._read(length))
+        encoded[10:42] = encoded[10:42].replace(b"\0", b" ")  # Some senders pad the AE titles with nulls.
+        self._request = request = A_ASSOCIATE_RQ()
+        try:
+            request.decode(bytes(encoded))
+            self._proposals = [item.to_primitive() for item in request.presentation_context]
+        except Exception:  # pynetdicom has no one error for a malformed PDU.
+            raise Broken("its association request is malformed") from None
+        if not all(proposal.abstract_syntax and proposal.transfer_syntax for proposal in self._proposals):
+            raise Broken("it proposed a context without a SOP class or a transfer syntax")
+        self.calling_ae_title = request.calling_ae_title
+        self.speaks_version_1 = bool(request.protocol_version & 1)
+        peer_pdu_bytes = (request.user_information and request.user_information.maximum_length) or MAX_PDU_BYTES
+        self._fragment_bytes = max(2, (peer_pdu_bytes - _PDV_HEADER.size) // 2 * 2)
+
+    def accept(self, offer: Callable[[str], PresentationContext | None]) -> None:
+        """`offer` gives what is taken of a SOP class. Proposed roles and options get no answer, and so stay default."""
+        offers = [context for proposal in self._proposals if (context := offer(str(proposal.abstract_syntax)))]
+        results, _ = negotiate_as_acceptor(self._proposals, offers)
+        self.transfer_syntaxes = {
+            result.context_id or 0: result.transfer_syntax[0] for result in results if result.result == 0
+        }
+        answer = A_ASSOCIATE()
+        answer.application_context_name = APPLICATION_CONTEXT
+        answer.calling_ae_title, answer.called_ae_title = self.calling_ae_title, self._request.called_ae_title
+        answer.presentation_context_definition_results_list = results
+        answer.maximum_length_received = MAX_PDU_BYTES
+        answer.implementation_class_uid = PYNETDICOM_IMPLEMENTATION_UID
+        version = ImplementationVersionNameNotification()
+        version.implementation_version_name = PYNETDICOM_IMPLEMENTATION_VERSION
+        answer.user_information.append(version)
+        self._send(A_ASSOCIATE_AC(answer).encode())
+
+    def reject(self, rejection: Rejection) -> None:
+        answer = A_ASSOCIATE_RJ()
+        answer.result, answer.source, answer.reason_diagnostic = rejection.value
+        self._send(answer.encode())
+
+    def fragments(self) -> Iterator[Fragment]:
+        """All that is sent, until the sender asks for release."""
+        while True:
+            kind, length = _PDU_HEADER.unpack(self._read(_PDU_HEADER.size))
+            if kind == _P_DATA:
+                yield from self._values(length)
+            elif kind == _RELEASE_RQ:
+                self._read(4)
+                return
+            else:
+                raise Broken("the sender aborted it" if kind == _ABORT else f"a PDU of type {kind} was out of place")
+
+    def send_command(self, context_id: int, command: bytes) -> None:
+        pdus = b""
+        for start in range(0, len(command), self._fragment_bytes):
+            piece = command[start : start + self._fragment_bytes]
+            flags = _IS_COMMAND | (_IS_LAST if start + len(piece) == len(command) else 0)
+            value = _PDV_HEADER.pack(len(piece) + 2, context_id, flags) + piece
+            pdus += _PDU_HEADER.pack(_P_DATA, len(value)) + value
+        self._send(pdus)
+
+    def confirm_release(self) -> None:
+        self._send(A_RELEASE_RP().encode())
+
+    def abort(self) -> None:
+        pdu = A_ABORT_RQ()
+        pdu.source = pdu.reason_diagnostic = 0
+        self._connection.setblocking(False)  # A sender that has stopped reading is not waited for.
+        with suppress(Broken):
+            self._send(pdu.encode())
+
+    def close(self) -> None:
+        self._stream.close()
+        self._connection.close()
+
+    def _values(self, pdu_bytes: int) -> Iterator[Fragment]:
+        while pdu_bytes:
+            length, context_id, flags = _PDV_HEADER.unpack(self._read(_PDV_HEADER.size))
+            left, pdu_bytes = length - 2, pdu_bytes - length - 4
+            if left < 0 or pdu_bytes < 0:
+                raise Broken("a PDU does not fit its stated length")
+            if context_id not in self.transfer_syntaxes:
+                raise Broken("it used a context that was not accepted")
+            is_command = bool(flags & _IS_COMMAND)
+            while left > PIECE_BYTES:
+                yield Fragment(context_id, is_command, False, self._read(PIECE_BYTES))
+                left -= PIECE_BYTES
+            yield Fragment(context_id, is_command, bool(flags & _IS_LAST), self._read(left))
+
+    def _read(self, size: int) -> bytes:
+        try:
+            content = self._stream.read(size)
+        except OSError as error:
+            raise _lost(error) from None
+        if len(content) < size:
+            raise Broken("the connection was closed")
+        return content
+
+    def _send(self, pdus: bytes) -> None:
+        try:
+            self._connection.sendall(pdus)
+            if hasattr(socket, "TCP_QUICKACK"):
+                # Having sent, Linux delays its ACKs by 40 ms, and a sender without TCP_NODELAY waits for each.
+                self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        except OSError as error:
+            raise _lost(error) from None
+
+
+def _lost(error: OSError) -> Broken:
+    return Broken("it was silent for too long" if isinstance(error, TimeoutError) else error.strerror or str(error))

@@ -1,0 +1,114 @@
+"""DIMSE requests (PS3.7) out of an association's fragments, and their responses.
+
+The few elements are packed by hand: a pydicom `Dataset` for each would take as long as all the rest of a C-STORE.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import chain
+
+from pydicom.filereader import data_element_generator
+from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID
+
+from pleura.node.intake.association import Association, Broken, Fragment
+
+C_STORE, C_ECHO = 0x0001, 0x0030
+MAX_COMMAND_BYTES = 2**16
+
+_C_CANCEL, _IS_RESPONSE, _NO_DATA_SET = 0x0FFF, 0x8000, 0x0101
+# Elements of group 0000.
+_GROUP_LENGTH, _SOP_CLASS, _SOP_INSTANCE = 0x0000, 0x0002, 0x1000
+_OPERATION, _MESSAGE_ID, _RESPONDS_TO, _DATA_SET_TYPE = 0x0100, 0x0110, 0x0120, 0x0800
+_STATUS, _ERROR_COMMENT = 0x0900, 0x0902
+_MAX_UID_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    association: Association
+    context_id: int
+    operation: int
+    message_id: int
+    sop_class_uid: bytes
+    sop_instance_uid: bytes
+    data_set: Iterator[bytes] | None
+    """Read from the socket as it is iterated."""
+
+    def file_header(self) -> bytes:
+        """The preamble and file meta information that make a file of the data set."""
+        uids = {
+            0x0002: self.sop_class_uid,
+            0x0003: self.sop_instance_uid,
+            0x0010: _even(self.association.transfer_syntaxes[self.context_id].encode()),
+            0x0012: _even(PYNETDICOM_IMPLEMENTATION_UID.encode()),
+        }
+        meta = struct.pack("<HH2sxxL2s", 2, 0x0001, b"OB", 2, b"\0\1")
+        meta += b"".join(struct.pack("<HH2sH", 2, element, b"UI", len(uid)) + uid for element, uid in uids.items())
+        return bytes(128) + b"DICM" + struct.pack("<HH2sHL", 2, 0x0000, b"UL", 4, len(meta)) + meta
+
+    def respond(self, status: int, comment: str = "") -> None:
+        """Whatever of the data set has not been read is dropped first."""
+        for _ in self.data_set or ():
+            pass
+        if self.operation == _C_CANCEL:
+            return
+        values = {
+            _SOP_CLASS: self.sop_class_uid,
+            _OPERATION: struct.pack("<H", self.operation | _IS_RESPONSE),
+            _RESPONDS_TO: struct.pack("<H", self.message_id),
+            _DATA_SET_TYPE: struct.pack("<H", _NO_DATA_SET),
+            _STATUS: struct.pack("<H", status),
+            _ERROR_COMMENT: _even(comment.encode("ascii", "replace")[:64], b" "),
+            _SOP_INSTANCE: self.sop_instance_uid,
+        }
+        command = b"".join(_element(element, value) for element, value in values.items() if value)
+        length = _element(_GROUP_LENGTH, struct.pack("<L", len(command)))
+        self.association.send_command(self.context_id, length + command)
+
+
+def requests(association: Association) -> Iterator[Request]:
+    """Until the sender asks for release. Respond to each before taking the next."""
+    fragments = association.fragments()
+    for first in fragments:
+        command = bytearray()
+        for piece in _joined(chain([first], fragments), first.context_id, is_command=True):
+            command += piece
+            if len(command) > MAX_COMMAND_BYTES:
+                raise Broken("a command is too long")
+        data_set = _joined(fragments, first.context_id, is_command=False)
+        yield _request(association, first.context_id, command, data_set)
+
+
+def _joined(fragments: Iterator[Fragment], context_id: int, *, is_command: bool) -> Iterator[bytes]:
+    """The pieces of one command, or of one data set."""
+    for fragment in fragments:
+        if (fragment.context_id, fragment.is_command) != (context_id, is_command):
+            raise Broken("the fragments of a message are out of order")
+        yield fragment.content
+        if fragment.is_last:
+            return
+    raise Broken("it was released in the middle of a message")
+
+
+def _request(association: Association, context_id: int, command: bytearray, data_set: Iterator[bytes]) -> Request:
+    try:
+        elements = data_element_generator(BytesIO(command), is_implicit_VR=True, is_little_endian=True)
+        values = {int(element.tag): bytes(element.value or b"") for element in elements}
+        (operation,), (data_set_type,) = (struct.unpack("<H", values[tag]) for tag in (_OPERATION, _DATA_SET_TYPE))
+        (message_id,) = struct.unpack("<H", values[_RESPONDS_TO if operation == _C_CANCEL else _MESSAGE_ID])
+    except Exception:  # pydicom has no one error for malformed elements.
+        raise Broken("a command is malformed, or is not a request") from None
+    # A bad UID deserves a refused job, not a dropped line.
+    sop_class, sop_instance = (_even(values.get(tag, b"")[:_MAX_UID_BYTES]) for tag in (_SOP_CLASS, _SOP_INSTANCE))
+    follows = data_set if data_set_type != _NO_DATA_SET else None
+    return Request(association, context_id, operation, message_id, sop_class, sop_instance, follows)
+
+
+def _element(element: int, value: bytes) -> bytes:
+    return struct.pack("<HHL", 0, element, len(value)) + value
+
+
+def _even(value: bytes, padding: bytes = b"\0") -> bytes:
+    return value + padding * (len(value) % 2)
