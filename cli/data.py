@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pleura.cli.collection import collecting_rarely
 from pleura.cli.evaluate import DataSet
 from pleura.cli.terminal import refusing, say, show
 from pleura.train.table import Number, Table
@@ -31,6 +32,7 @@ class By(StrEnum):
 
 
 @data.command("import")
+@collecting_rarely()
 def import_data(
     source: Annotated[
         str,

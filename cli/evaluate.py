@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from pleura.cli.collection import collecting_rarely
 from pleura.cli.terminal import refusing, say, show, working
 from pleura.cli.torch_options import Device, require_extra
 
@@ -18,6 +19,7 @@ DataSet = Annotated[
 ]
 
 
+@collecting_rarely()
 def evaluate(
     folder: DataSet,
     lung: Annotated[

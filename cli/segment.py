@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from pleura.cli.collection import collecting_rarely
 from pleura.cli.findings_table import findings_table
 from pleura.cli.terminal import FAULT, REFUSED, say
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pleura.node import PassedOver, Segmentation
 
 
+@collecting_rarely()
 def segment(
     source: Annotated[
         Path,
@@ -51,11 +53,14 @@ def segment(
                 source,
                 all_series=all_series,
                 allow_children=allow_children,
+                keep_going=True,
                 progress=lambda done: bar.update(task, description="Segmenting", total=1, completed=done),
             ):
                 bar.live.stop()  # It would draw over what is printed.
                 if isinstance(outcome, PassedOver):
-                    say(f"{_name(outcome, source)}: {outcome.reason}", "" if outcome.refused else "dim", stderr=True)
+                    style = "red" if outcome.faulted else "" if outcome.refused else "dim"
+                    say(f"{_name(outcome, source)}: {outcome.reason}", style, stderr=True)
+                    statuses.update([FAULT] if outcome.faulted else [])
                 else:
                     statuses.add(_save_and_show(outcome, _name(outcome, source), out / _folder_name(outcome)))
                 bar.start()

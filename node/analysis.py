@@ -41,17 +41,25 @@ def analyse(candidate: Candidate, segmenter: Segment, progress: Progress | None 
 
 
 def choose(
-    candidates: Iterable[Candidate], segmenter: Segment, *, all_series: bool = False, progress: Progress | None = None
+    candidates: Iterable[Candidate],
+    segmenter: Segment,
+    *,
+    all_series: bool = False,
+    progress: Progress | None = None,
+    keep_going: bool = False,
 ) -> Iterator[Analysis | PassedOver]:
     """One analysis for each study, or for each series, and for every other candidate the reason why not.
 
-    `candidates` come best first. `progress` starts again from 0 with each one that is tried.
+    `candidates` come best first. `progress` starts again from 0 with each one that is tried. With
+    `keep_going`, an unexpected error costs only its own candidate, which is passed over as `faulted`.
     """
     for rivals in grouped(candidates, lambda each: each.series if all_series else each.series.study).values():
-        yield from _best_of(rivals, segmenter, progress)
+        yield from _best_of(rivals, segmenter, progress, keep_going)
 
 
-def _best_of(rivals: list[Candidate], segmenter: Segment, progress: Progress | None) -> Iterator[Analysis | PassedOver]:
+def _best_of(
+    rivals: list[Candidate], segmenter: Segment, progress: Progress | None, keep_going: bool
+) -> Iterator[Analysis | PassedOver]:
     best: Analysis | None = None
     tried, sound = set(), []
     for candidate in rivals:
@@ -60,6 +68,11 @@ def _best_of(rivals: list[Candidate], segmenter: Segment, progress: Progress | N
                 best = _fuller(best, analyse(candidate, segmenter, progress))
             except Refusal as refusal:
                 yield PassedOver(candidate.series, str(refusal), candidate.paths)
+                continue
+            except Exception as error:
+                if not keep_going:
+                    raise
+                yield PassedOver.after(error, candidate.series, candidate.paths)
                 continue
             tried.add(candidate)
         sound.append(candidate)

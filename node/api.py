@@ -69,9 +69,15 @@ def segment_all(
     allow_children: bool = False,
     segmenter: Segmenter | None = None,
     progress: Progress | None = None,
+    keep_going: bool = False,
 ) -> Iterator[Segmentation | PassedOver]:
-    """A result for each study, or each series, and a reason for all else. One at a time, so memory stays flat."""
-    return _outcomes(Path(source), segmenter, progress, allow_children=allow_children, all_series=all_series)
+    """A result for each study, or each series, and a reason for all else. One at a time, so memory stays flat.
+
+    With `keep_going`, an unexpected error in one series is not raised, but yielded as a `PassedOver` that is `faulted`.
+    """
+    return _outcomes(
+        Path(source), segmenter, progress, allow_children=allow_children, all_series=all_series, keep_going=keep_going
+    )
 
 
 def _outcomes(
@@ -82,6 +88,7 @@ def _outcomes(
     allow_children: bool,
     all_series: bool = False,
     one_study: bool = False,
+    keep_going: bool = False,
 ) -> Iterator[Segmentation | PassedOver]:
     path.stat()  # A path that doesn't exist is the caller's mistake, not a refusal.
     try:
@@ -89,7 +96,7 @@ def _outcomes(
             yield _segment_volume(path, segmenter, progress)
             return
         with find_files(path) as paths:
-            found = survey(paths, allow_children=allow_children)
+            found = survey(paths, allow_children=allow_children, keep_going=keep_going)
             if not found.candidates and not found.passed_over:
                 raise Refusal(NO_DICOM)
             if one_study and len({candidate.series.study for candidate in found.candidates}) > 1:
@@ -97,7 +104,10 @@ def _outcomes(
             yield from found.passed_over
             if found.candidates:
                 segmenter = segmenter or _current_segmenter()
-                for outcome in choose(found.candidates, segmenter, all_series=all_series, progress=progress):
+                outcomes = choose(
+                    found.candidates, segmenter, all_series=all_series, progress=progress, keep_going=keep_going
+                )
+                for outcome in outcomes:
                     yield _segmentation(outcome, segmenter) if isinstance(outcome, Analysis) else outcome
     except Refusal as refusal:
         yield PassedOver(None, str(refusal), (path,))

@@ -122,6 +122,11 @@ def write_volume_results(
     )
 
 
+def warm_up() -> None:
+    """highdicom reads 22 MB of the standard's tables for its first object, which no job should wait for."""
+    _capture(Image.new("RGB", (2, 2)), derived_uid(), Edition("", {"lung": "none"}, None, False, None))
+
+
 def _series_number(header: Dataset) -> int | None:
     """From the raw element, since pydicom raises on reading a malformed one."""
     element = header.get_item("SeriesNumber")
@@ -134,15 +139,8 @@ def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: 
     grid, number = stack.volume.grid, edition.source_series_number
     source = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
     source = source if number is None else f"Series {number}: {source}"
-    summary = hd.sc.SCImage(
-        np.asarray(draw_summary(stack.volume, labels, findings, edition.models, source)),
-        hd.PhotometricInterpretationValues.RGB,
-        bits_allocated=8,
-        coordinate_system=hd.CoordinateSystemNames.PATIENT,
-        patient_orientation=("L", "P"),
-        study_instance_uid=stack.study_uid,
-        **edition.attributes("summary"),
-    )
+    page = draw_summary(stack.volume, labels, findings, edition.models, source)
+    summary = _capture(page, stack.study_uid, edition)
     # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
     summary.PatientOrientation = []
     summary["PixelData"].VR = "OB"
@@ -150,6 +148,18 @@ def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: 
     # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
     summary.BurnedInAnnotation = "YES" if findings.prior_study_date else "NO"
     return summary
+
+
+def _capture(page: Image.Image, study_uid: str, edition: Edition) -> Dataset:
+    return hd.sc.SCImage(
+        np.asarray(page),
+        hd.PhotometricInterpretationValues.RGB,
+        bits_allocated=8,
+        coordinate_system=hd.CoordinateSystemNames.PATIENT,
+        patient_orientation=("L", "P"),
+        study_instance_uid=study_uid,
+        **edition.attributes("summary"),
+    )
 
 
 def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:

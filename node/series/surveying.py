@@ -1,8 +1,9 @@
 """Sorting any mix of files into volumes that could be analysed, and the reason why the rest can't."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,12 @@ class PassedOver:
     paths: tuple[Path, ...]
     refused: bool = True
     """False where nothing is wrong with them, but another series was better."""
+    faulted: bool = False
+    """Whether the cause is an error of pleura's or the machine's, and not the images'."""
+
+    @classmethod
+    def after(cls, error: Exception, series: Series | None, paths: Iterable[Path]) -> Self:
+        return cls(series, f"Its analysis met a fault: {type(error).__name__}: {error}", tuple(paths), faulted=True)
 
 
 @dataclass(frozen=True)
@@ -51,18 +58,27 @@ class _Unusable:
     """The SOP Instance UID, if this should have been a slice and is damaged."""
 
 
-def survey(paths: Iterable[Path], *, allow_children: bool = False) -> Survey:
-    """Reads headers. Pixels are decoded only where two slices claim one position."""
+def survey(paths: Iterable[Path], *, allow_children: bool = False, keep_going: bool = False) -> Survey:
+    """Reads headers. Pixels are decoded only where two slices claim one position.
+
+    With `keep_going`, an unexpected error costs only its own series, which is passed over as `faulted`.
+    """
     found = [each for path in paths for each in _read(path)]
     slices = grouped((each for each in found if isinstance(each, Slice)), lambda each: each.image.series)
     unusable = grouped((each for each in found if isinstance(each, _Unusable)), lambda each: each.series)
     outcomes: list[Candidate | PassedOver] = []
     for series in dict.fromkeys([*slices, *unusable]):
-        outcomes += _survey_series(series, slices[series] if series else [], unusable[series], allow_children)
+        own = slices[series] if series else []
+        try:
+            outcomes += list(_survey_series(series, own, unusable[series], allow_children))
+        except Exception as error:
+            if not keep_going:
+                raise
+            outcomes.append(PassedOver.after(error, series, (each.image.pixels.path for each in own)))
     refusals = grouped((each for each in outcomes if isinstance(each, PassedOver)), lambda e: (e.series, e.reason))
     merged = [
-        PassedOver(series, reason, tuple(dict.fromkeys(path for each in same for path in each.paths)))
-        for (series, reason), same in refusals.items()
+        replace(same[0], paths=tuple(dict.fromkeys(path for each in same for path in each.paths)))
+        for same in refusals.values()
     ]
     return Survey(
         tuple(sorted((each for each in outcomes if isinstance(each, Candidate)), key=lambda each: each.rank)),

@@ -1,6 +1,7 @@
 """`pleura segment` and the Python functions under it, with the shipped weights."""
 
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -109,6 +110,28 @@ def test_a_result_that_cannot_be_written_is_status_1_and_stops_no_other(tmp_path
     done = run(tmp_path / "in", "--out", tmp_path / "out")
     assert (done.exit_code, len(list(tmp_path.rglob("result.json")))) == (1, 1)
     assert "can't be written" in done.stderr
+
+
+@pytest.mark.parametrize("stage", ["pleura.node.series.surveying.grid_of", "pleura.node.analysis.measure"])
+@pytest.mark.usefixtures("remembered_labels")
+def test_a_fault_in_one_series_is_status_1_and_stops_no_other(stage, tmp_path, monkeypatch):
+    working, faults = pkgutil.resolve_name(stage), [ZeroDivisionError("by zero")]
+
+    def failing_once(*arguments, **options):
+        if faults:
+            raise faults.pop()
+        return working(*arguments, **options)
+
+    monkeypatch.setattr(stage, failing_once)
+    for number in (1, 2):
+        write_series(CHEST, tmp_path / f"in/{number}", SeriesNumber=number, FrameOfReferenceUID="")
+    done = run(tmp_path / "in", "--out", tmp_path / "out")
+    assert (done.exit_code, len(list(tmp_path.rglob("result.json")))) == (1, 1)
+    assert "met a fault: ZeroDivisionError: by zero" in done.stderr
+
+    faults.append(ZeroDivisionError())
+    with pytest.raises(ZeroDivisionError):
+        pleura.node.segment(tmp_path / "in/1")
 
 
 def test_a_volume_in_another_axis_order_gets_its_labels_on_its_own_grid(result, tmp_path):
