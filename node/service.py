@@ -38,7 +38,7 @@ class Node:
         with _binding("dicom", settings.dicom):
             self._listener = Listener(settings.dicom, spool)
         with _binding("http", settings.http):
-            self._web = WebServer(settings.http, make_app(settings.http, spool, self.troubles))
+            self._web = WebServer(settings.http, make_app(settings, spool, database, self.troubles))
         self._couriers = [
             Routine(f"courier to {name}", Courier(name, settings, database, spool).step) for name in settings.outlets
         ]

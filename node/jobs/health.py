@@ -1,6 +1,7 @@
 """How the node is doing, read from its tables and its spool. None of it tells of a patient."""
 
 import shutil
+from collections.abc import Collection
 from datetime import datetime
 from statistics import median
 
@@ -78,7 +79,7 @@ def examine(session: Session, settings: Settings, spool: Spool, troubles: list[s
     last_job_at = session.scalar(select(Job.created_at).order_by(Job.id.desc()).limit(1))
     return {
         "troubles": troubles,
-        "jobs": count_jobs(session),
+        "jobs": {state.value: count_jobs(session, [state]) for state in State},
         "fetches": session.scalars(select(func.count()).where(Fetch.finished_at.is_(None))).one(),
         "longest_wait_s": _longest_wait_s(session),
         "usual_time_s": _usual_time_s(session),
@@ -96,9 +97,8 @@ def examine(session: Session, settings: Settings, spool: Spool, troubles: list[s
     }
 
 
-def count_jobs(session: Session) -> dict[str, int]:
-    counts = {state: count for state, count in session.execute(select(Job.state, func.count()).group_by(Job.state))}
-    return {str(state): counts.get(state, 0) for state in State}
+def count_jobs(session: Session, states: Collection[State]) -> int:
+    return session.scalars(select(func.count()).where(Job.state.in_(states))).one()
 
 
 def _longest_wait_s(session: Session) -> float:

@@ -1,1 +1,4 @@
-"""The node's HTTP side: its health, and STOW-RS."""
+"""The node's HTTP side: the dashboard's pages, the JSON API, metrics, and images by STOW-RS or upload.
+
+`guard` stands before all routes. `pages` and `api` show the same reports, which come from `pleura.node.jobs`.
+"""

@@ -1,28 +1,35 @@
-"""The routes."""
+"""The routes, behind their guard."""
 
 from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
 
-from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
 from pleura.node.intake.spool import Spool
-from pleura.node.settings.schema import Http
-from pleura.node.web import stow
-from pleura.node.web.guard import identify
+from pleura.node.jobs.database import Database
+from pleura.node.settings import Settings
+from pleura.node.web import api, errors, monitoring, pages, stow, uploads
+from pleura.node.web.guard import Guard
+from pleura.node.web.site import Site
 
 
-def make_app(settings: Http, spool: Spool, troubles: Callable[[], list[str]]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
-
-    @app.get("/healthz")
-    def health() -> JSONResponse:
-        """Open to all, so that a probe needs no password: it tells nothing of any study."""
-        found = troubles()
-        return JSONResponse({"status": "unready" if found else "ok", "troubles": found}, 503 if found else 200)
-
-    @app.post("/dicom-web/studies")
-    @app.post("/dicom-web/studies/{study_uid}")
-    async def store(request: Request) -> JSONResponse:
-        return await stow.store(request, spool, identify(request, settings), settings.idle_timeout_s)
-
-    return app
+def make_app(settings: Settings, spool: Spool, database: Database, troubles: Callable[[], list[str]]) -> ASGIApp:
+    app = FastAPI(
+        title="pleura",
+        version=version("pleura"),
+        docs_url=None,  # FastAPI's own page loads from a CDN.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=errors.HANDLERS,
+        responses={"4XX": {"model": errors.Problem, "description": "The request can't be met, and `detail` says why."}},
+        telemetry={"exclude": lambda _: True},  # A trace would hold the URL, and so a script's search.
+    )
+    app.state.site = Site(settings, spool, database, troubles)
+    for module in (api, uploads, stow, monitoring, pages):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    return Guard(app, settings.http)

@@ -6,7 +6,7 @@ import threading
 import time
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pleura.node.connections import server_context
@@ -14,7 +14,7 @@ from pleura.node.settings.schema import Http
 
 
 class WebServer:
-    def __init__(self, settings: Http, app: FastAPI) -> None:
+    def __init__(self, settings: Http, app: ASGIApp) -> None:
         """Binds the port."""
         config = uvicorn.Config(
             app,

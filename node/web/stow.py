@@ -1,36 +1,37 @@
 """STOW-RS. Its answer names each object that is durable, and each that was not taken."""
 
-import asyncio
 from contextlib import closing
 from typing import Any
 
-from fastapi import HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from starlette.requests import ClientDisconnect
 
 from pleura.node.intake.listener import OUT_OF_RESOURCES, SUCCESS
 from pleura.node.intake.multipart import Malformed, Receipt, Unpacker
-from pleura.node.intake.spool import Spool
+from pleura.node.web.access import Sender
+from pleura.node.web.bodies import chunks, receiving
+from pleura.node.web.site import Here
+
+router = APIRouter(prefix="/dicom-web", tags=["Sending images"])
+BODY = {"requestBody": {"required": True, "content": {"multipart/related": {}}}}
 
 
-async def store(request: Request, spool: Spool, sender: str, idle_timeout_s: float) -> JSONResponse:
+@router.post("/studies", openapi_extra=BODY)
+@router.post("/studies/{study_uid}", include_in_schema=False)
+async def store_instances(request: Request, site: Here, caller: Sender) -> JSONResponse:
+    """STOW-RS, as in DICOM PS3.18."""
     try:
-        unpacker = Unpacker(request.headers.get("Content-Type", ""), spool, sender)
+        unpacker = Unpacker(request.headers.get("Content-Type", ""), site.spool, caller.actor)
     except Malformed as error:
         raise HTTPException(415, str(error)) from None
-    chunks = request.stream()
     try:
-        with closing(unpacker):
-            while chunk := await asyncio.wait_for(anext(chunks), idle_timeout_s):
+        with receiving(), closing(unpacker):
+            async for chunk in chunks(request, site.settings.http):
                 await run_in_threadpool(unpacker.feed, chunk)
             return _answer(unpacker.finish())
     except Malformed as error:
         raise HTTPException(400, str(error)) from None
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "the content stopped coming", headers={"Connection": "close"}) from None
-    except OSError as error:
-        raise HTTPException(503, f"the spool can't be written: {error.strerror}") from None
 
 
 def _answer(receipts: list[Receipt]) -> JSONResponse:

@@ -8,6 +8,7 @@ import pytest
 from pleura.node.connections import Unavailable
 from pleura.node.delivery import Parcel, outlet_for
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs.database import Database
 from pleura.node.private_orthanc import free_port
 from pleura.node.settings.peers import DicomDestination, DicomwebDestination
 from pleura.node.synthetic import save_images
@@ -43,7 +44,7 @@ def node(tmp_path_factory, keys):
         tmp_path_factory.mktemp("node"), dicom={"tls": tls}, http={"port": free_port(), "tls": tls}
     )
     spool = Spool.prepare(settings)
-    web = WebServer(settings.http, make_app(settings.http, spool, list))
+    web = WebServer(settings.http, make_app(settings, spool, Database(settings, create=True), list))
     web.start()
     with listening(settings, spool):
         yield settings, spool

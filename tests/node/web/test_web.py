@@ -5,6 +5,7 @@ import pytest
 import requests
 
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs.database import Database
 from pleura.node.private_orthanc import free_port
 from pleura.node.web.app import make_app
 from pleura.node.web.server import WebServer
@@ -21,7 +22,7 @@ def serve(tmp_path):
         def start(http=(), troubles=list, **given):
             settings = make_settings(tmp_path, http={"port": free_port(), **dict(http)}, **given)
             spool = Spool.prepare(settings)
-            server = WebServer(settings.http, make_app(settings.http, spool, troubles))
+            server = WebServer(settings.http, make_app(settings, spool, Database(settings, create=True), troubles))
             server.start()
             running.callback(server.stop, deadline=0)
             return f"http://127.0.0.1:{settings.http.port}", spool

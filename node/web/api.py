@@ -1,0 +1,121 @@
+"""The JSON API for jobs. Each docstring here is shown at /docs."""
+
+import json
+from io import BytesIO
+from typing import Annotated, Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from fastapi import APIRouter, Form, HTTPException, Path, Query, Response
+from fastapi.responses import StreamingResponse
+
+from pleura.node.jobs import catalogue, desk, export, patients, reports
+from pleura.node.jobs.reports import JobDetails, JobSummary
+from pleura.node.web.access import Operator, Viewer
+from pleura.node.web.listing import JobList, PageRequest, Selection, job_list
+from pleura.node.web.site import Here, JobId
+from pleura.node.web.viewer import SliceGuide
+
+router = APIRouter(prefix="/api", tags=["Jobs"])
+
+
+def _gives(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+@router.get("/jobs")
+def list_jobs(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]) -> JobList:
+    """Every series that the node received has a job, also one that was refused or passed over."""
+    return job_list(site, caller, asked)
+
+
+@router.post("/jobs")
+def search_jobs(site: Here, caller: Viewer, asked: Annotated[PageRequest, Form()]) -> JobList:
+    """The same with the fields as a form, which keeps a patient's name out of the URL and so out of a proxy's log."""
+    return job_list(site, caller, asked)
+
+
+@router.get("/jobs.csv", **_gives("text/csv"))
+def export_jobs(site: Here, caller: Viewer, asked: Annotated[Selection, Query()]) -> Response:
+    """All jobs that match, with their findings. An apostrophe stands before text that a spreadsheet would alter."""
+    found = catalogue.matching(asked.search, asked.filters)
+    with site.database.write() as session:
+        desk.record_export(session, found, caller.actor)
+    rows = export.as_csv(site.database, found)
+    return StreamingResponse(rows, media_type="text/csv", headers=_attachment("pleura-jobs.csv"))
+
+
+@router.post("/jobs.csv", **_gives("text/csv"))
+def export_a_search(site: Here, caller: Viewer, asked: Annotated[Selection, Form()]) -> Response:
+    """The same with the fields as a form."""
+    return export_jobs(site, caller, asked)
+
+
+@router.get("/jobs/{job_id}")
+def show_job(site: Here, caller: Viewer, job_id: JobId) -> JobDetails:
+    """With its findings, each delivery, and the timeline."""
+    site.audit.opened(job_id, caller.actor)
+    with site.database.read() as session:
+        return reports.job_details(session, desk.get_job(session, job_id))
+
+
+@router.get("/jobs/{job_id}/history")
+def patient_history(site: Here, caller: Viewer, job_id: JobId) -> list[JobSummary]:
+    """The latest 100 results of this job's patient, the earliest first. Empty if the patient's ID is a placeholder."""
+    with site.database.read() as session:
+        study = desk.get_job(session, job_id).series.study
+        jobs = [reports.job_summary(job) for job in patients.history(session, study)]
+    site.audit.listed((job["id"] for job in jobs), caller.actor)
+    return jobs
+
+
+@router.post("/jobs/{job_id}/retry")
+def retry(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
+    """Deliver what is not delivered, or analyse again what was refused or failed. It never replaces a result."""
+    with site.database.write() as session:
+        job = desk.get_job(session, job_id)
+        desk.retry(session, job, caller.actor)
+        return reports.job_summary(job)
+
+
+@router.post("/jobs/{job_id}/run-again")
+def run_again(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
+    """Analyse the series with the current weights, replacing the study's result. Gives the job that will do it."""
+    with site.database.write() as session:
+        return reports.job_summary(desk.run_again(session, desk.get_job(session, job_id), caller.actor))
+
+
+@router.get("/jobs/{job_id}/results.zip", **_gives("application/zip"))
+def download_results(site: Here, caller: Viewer, job_id: JobId) -> Response:
+    """`result.json`, and the SEG, the report and the summary image until `spool.keep_images_hours` has passed."""
+    with site.database.read() as session:
+        job = desk.get_job(session, job_id)
+        if not job.published_at:
+            raise HTTPException(404, f"Job {job_id} has no result.")
+        objects = sorted(site.spool.results(job.series.identity, job.folder).glob("*.dcm")) if job.folder else []
+    site.audit.opened(job_id, caller.actor, "downloaded")
+    with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("result.json", json.dumps(job.result, indent=2) + "\n")
+        for path in objects:
+            archive.write(path, path.name)
+    return Response(content.getvalue(), media_type="application/zip", headers=_attachment(f"pleura-job-{job_id}.zip"))
+
+
+@router.get("/jobs/{job_id}/slices")
+def describe_slices(site: Here, caller: Viewer, job_id: JobId) -> SliceGuide:
+    """How the slices of a result lie in the patient. 410 once its images have been deleted."""
+    site.audit.opened(job_id, caller.actor)
+    return site.shelf.slices(job_id).guide
+
+
+@router.get("/jobs/{job_id}/slices/{index}", **_gives("application/octet-stream"))
+def read_slice(site: Here, caller: Viewer, job_id: JobId, index: Annotated[int, Path(ge=0)]) -> Response:
+    """Row after row, 16 bits a pixel, little-endian: HU + 1024 in the low 13 bits, and the label in the high 3."""
+    site.audit.opened(job_id, caller.actor)
+    slices = site.shelf.slices(job_id)
+    if index >= len(slices):
+        raise HTTPException(404, f"The slices of job {job_id} count from 0 to {len(slices) - 1}.")
+    return Response(slices.pixels(index).tobytes(), media_type="application/octet-stream")

@@ -1,0 +1,62 @@
+"""Every failure as one sentence: a page for a browser, and JSON for the rest."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
+
+from pleura.node.jobs.desk import Declined, Unknown
+from pleura.node.jobs.reports import documented
+from pleura.node.web.rendering import render
+from pleura.node.web.viewer import NoSlices
+
+TITLES = {401: "Sign in", 403: "Not allowed", 404: "Not found", 422: "Not understood", 503: "The node is in trouble"}
+
+
+@documented
+class Problem(TypedDict):
+    """The answer with any status from 400 up."""
+
+    detail: str
+    """One sentence with the cause."""
+
+
+def answer(request: Request, error: Exception) -> Response:
+    status, detail = _explain(error)
+    headers = error.headers if isinstance(error, HTTPException) else None
+    if "text/html" not in request.headers.get("Accept", ""):
+        return JSONResponse(Problem(detail=detail), status, headers)
+    page = render("error.html", status=status, title=TITLES.get(status, HTTPStatus(status).phrase), detail=detail)
+    page.status_code = status
+    page.headers.update(headers or {})
+    return page
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    match error:
+        case HTTPException(status_code=404, detail="Not Found"):
+            return 404, "There is nothing at this address."
+        case HTTPException():
+            return error.status_code, error.detail
+        case RequestValidationError():
+            first = error.errors()[0]
+            return 422, f"{first['loc'][:2][-1]}: {first['msg']}."
+        case Unknown():
+            return 404, str(error)
+        case Declined():
+            return 409, str(error)
+        case NoSlices():
+            return 410, str(error)
+        case OperationalError():
+            return 503, "The database can't be reached. Images are still taken, and analysed once it is back."
+    return 500, "The node met a fault; its log says where."
+
+
+HANDLERS: dict[Any, Any] = dict.fromkeys(
+    (HTTPException, RequestValidationError, Declined, NoSlices, OperationalError, Exception), answer
+)

@@ -1,0 +1,68 @@
+"""One page of the list of jobs, for the API and the dashboard alike."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from typing_extensions import TypedDict
+
+from pleura.node.jobs import catalogue, desk, reports
+from pleura.node.jobs.reports import JobSummary, documented
+from pleura.node.jobs.tables import State
+from pleura.node.web.access import Caller
+from pleura.node.web.site import LARGEST_ID, Site
+
+
+class Selection(BaseModel):
+    """A mistyped name is refused, since passing it over would give the wrong cohort."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    search: str = Field(default="", max_length=256)
+    """Words that must all match: a study or series UID, or part of an accession number, a patient's ID or name, or a
+    series description."""
+    state: list[State] = []
+    """Several may be given, with commas between."""
+    since: date | None = None
+    """The first study date."""
+    until: date | None = None
+    """The last study date."""
+    fluid: Literal["small", "moderate", "large"] | None = None
+    """Only results with an effusion of this size or larger."""
+
+    @property
+    def filters(self) -> catalogue.Filters:
+        return catalogue.Filters(self.state, self.since, self.until, self.fluid)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value != ""}
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: list[str]) -> list[str]:
+        return [name for names in given for name in names.split(",") if name]
+
+
+class PageRequest(Selection):
+    before: int | None = Field(default=None, ge=1, le=LARGEST_ID)
+    """Only jobs with a lower number: the `older` of the page before."""
+    limit: int = Field(default=50, ge=1, le=500)
+
+
+@documented
+class JobList(TypedDict):
+    """One page of jobs, newest first."""
+
+    jobs: list[JobSummary]
+    older: int | None
+    """The `before` that gives the next page; null on the last."""
+
+
+def job_list(site: Site, caller: Caller, asked: PageRequest) -> JobList:
+    with site.database.read() as session:
+        found = desk.find_jobs(session, asked.search, asked.filters, asked.limit + 1, asked.before)
+        jobs = [reports.job_summary(job) for job in found[: asked.limit]]
+    site.audit.listed((job["id"] for job in jobs), caller.actor)
+    return {"jobs": jobs, "older": jobs[-1]["id"] if len(found) > len(jobs) else None}

@@ -1,0 +1,72 @@
+"""The dashboard. Pages are whole when they arrive, and `static/live.js` fetches them again to keep them current."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from pleura.node.jobs import catalogue, desk, health, patients, reports
+from pleura.node.jobs.tables import UNFINISHED, State
+from pleura.node.web.access import Caller, Monitor, Viewer
+from pleura.node.web.chart import Chart
+from pleura.node.web.listing import PageRequest, job_list
+from pleura.node.web.rendering import render
+from pleura.node.web.site import Here, JobId, Site
+from pleura.node.web.viewer import why_no_slices
+
+router = APIRouter(include_in_schema=False)
+
+TO_WATCH = {"Under way": UNFINISHED, "Needs attention": (State.FAILED, State.UNDELIVERED)}
+TABS = {"All": (), **TO_WATCH, "Done": (State.DONE,), "Refused": (State.REFUSED,), "Passed over": (State.PASSED_OVER,)}
+
+
+@router.get("/")
+def jobs_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]) -> Response:
+    found = job_list(site, caller, asked)
+    with site.database.read() as session:
+        counts = {name: health.count_jobs(session, states) for name, states in TO_WATCH.items()}
+        matching = catalogue.matching(asked.search, asked.filters)
+        newer = asked.before and catalogue.page_above(session, matching, asked.limit, asked.before)
+    return _page("jobs.html", site, caller, asked=asked, tabs=TABS, counts=counts, newer=newer, **found)
+
+
+@router.post("/")
+def searched_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Form()]) -> Response:
+    """The page posts its search, so that no name gets into a URL, and from there into a history or a proxy's log."""
+    return jobs_page(site, caller, asked)
+
+
+@router.get("/jobs/{job_id}")
+def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
+    site.audit.opened(job_id, caller.actor)
+    with site.database.read() as session:
+        job = desk.get_job(session, job_id)
+        study = job.series.study
+        related = [reports.job_summary(each) for each in desk.jobs_of_study(session, job)]
+        history = [reports.job_summary(each) for each in patients.history(session, study)]
+        values = {
+            "job": reports.job_details(session, job),
+            "study_description": study.description,
+            "is_comparable": patients.is_same_patient(study, study),
+            "is_unfinished": job.state in UNFINISHED,
+            "has_files": bool(job.folder),
+            "no_slices": why_no_slices(session, job),
+            "no_retry": desk.why_not_retry(session, job),
+            "no_again": desk.why_not_again(session, job),
+        }
+        link = site.settings.http.viewer_link(study_uid=study.uid, series_uid=job.series.uid, accession=study.accession)
+    site.audit.listed(sorted({each["id"] for each in related + history} - {job_id}), caller.actor)
+    return _page("job.html", site, caller, related=related, chart=Chart.of(history), viewer_link=link, **values)
+
+
+@router.get("/health")
+def health_page(site: Here, caller: Monitor) -> Response:
+    return _page("health.html", site, caller, health=site.health())
+
+
+@router.get("/docs")
+def api_page(request: Request, site: Here) -> Response:
+    return _page("api.html", site, request.state.caller, api=request.app.openapi())
+
+
+def _page(template: str, site: Site, caller: Caller, **values: Any) -> Response:
+    return render(template, caller=caller, settings=site.settings, troubles=site.troubles(), **values)

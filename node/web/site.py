@@ -1,0 +1,35 @@
+"""What the routes work with."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from pleura.node.intake.spool import Spool
+from pleura.node.jobs import health
+from pleura.node.jobs.database import Database
+from pleura.node.settings import Settings
+from pleura.node.web.audit import Audit
+from pleura.node.web.viewer import Shelf
+
+LARGEST_ID = 2**62
+
+
+class Site:
+    def __init__(self, settings: Settings, spool: Spool, database: Database, troubles: Callable[[], list[str]]) -> None:
+        self.settings, self.spool, self.database, self.troubles = settings, spool, database, troubles
+        self.audit = Audit(database)
+        self.shelf = Shelf(database, spool)
+
+    def health(self) -> health.Health:
+        with self.database.read() as session:
+            return health.examine(session, self.settings, self.spool, self.troubles())
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+Here = Annotated[Site, Depends(_site)]
+JobId = Annotated[int, Path(ge=1, le=LARGEST_ID, description="The job's number.")]

@@ -1,0 +1,64 @@
+// Keeps a page current: fetches it again, and replaces each [data-live] part that has changed.
+
+import { ask } from "./node.js";
+
+const PAUSE_MS = 2000;
+const PATIENCE_MS = 15000;
+
+const shown = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
+const connection = document.getElementById("connection");
+let currentAt = new Date();
+let options = () => ({});
+let timer, pending;
+
+/** `request` gives the options of each fetch. */
+export function keepLive(request = options) {
+  options = request;
+  localiseTimes(document);
+  document.addEventListener("visibilitychange", () => refresh());
+  timer = setTimeout(refresh, PAUSE_MS, { inBackground: true });
+}
+
+export async function refresh({ inBackground = false } = {}) {
+  clearTimeout(timer);
+  pending?.abort();
+  if (document.hidden) return;
+  const own = (pending = new AbortController());
+  try {
+    const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]);
+    const response = await ask(location.pathname, { ...options(), signal });
+    update(new DOMParser().parseFromString(await response.text(), "text/html"), inBackground);
+    currentAt = new Date();
+    connection.textContent = "";
+  } catch (error) {
+    if (own.signal.aborted) return;
+    const text = `${error.message} This page is as of ${localTime(currentAt).slice(11)}, and will catch up by itself.`;
+    if (connection.textContent !== text) connection.textContent = text;
+  }
+  timer = setTimeout(refresh, PAUSE_MS, { inBackground: true });
+}
+
+function update(page, inBackground) {
+  const focusedId = document.activeElement.id;
+  for (const [id, before] of shown) {
+    const [part, fresh] = [document, page].map((each) => each.getElementById(id));
+    const isBeingCopied = inBackground && !getSelection().isCollapsed && getSelection().containsNode(part, true);
+    if (fresh.innerHTML === before || isBeingCopied) continue;
+    shown.set(id, fresh.innerHTML);
+    part.replaceChildren(...fresh.childNodes);
+    localiseTimes(part);
+  }
+  if (focusedId && document.activeElement === document.body) {
+    document.getElementById(focusedId)?.focus({ preventScroll: true });
+  }
+}
+
+function localiseTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
+    time.textContent = localTime(new Date(time.dateTime)).slice(0, time.textContent.length);
+  }
+}
+
+function localTime(moment) {
+  return new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
+}

@@ -1,0 +1,14 @@
+// Asking the node.
+
+/** Gives the response, or throws an error whose message is for the user, and whose `status` is the node's if it answered. */
+export async function ask(path, options = {}) {
+  let response;
+  try {
+    response = await fetch(new URL(path, location.origin), options);
+  } catch {
+    throw new Error("The node can't be reached.");
+  }
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({ detail: `The node answered ${response.status}.` }));
+  throw Object.assign(new Error(detail.replaceAll("`", "")), { status: response.status });
+}

@@ -1,0 +1,145 @@
+// The <slice-viewer> of slices.html: its wheel, keys and controls.
+
+import { ask } from "./node.js";
+import { SlicePainter, colourOf } from "./slice-painter.js";
+import { SliceStore } from "./slice-store.js";
+
+const STEPS = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1, PageUp: -10, PageDown: 10 };
+const WHEEL_NOTCH_PX = 40;
+const RETRY_MS = 3000;
+
+export class SliceViewer extends HTMLElement {
+  #wheel = 0;
+  #shown = null;
+  #pointer = null;
+
+  connectedCallback() {
+    [this.canvas, this.slider, this.status] = ["canvas", "[type=range]", ".stage p"].map((part) => this.querySelector(part));
+    this.#open();
+  }
+
+  disconnectedCallback() {
+    this.listening?.abort();
+  }
+
+  async #open() {
+    const path = this.getAttribute("src");
+    try {
+      this.guide = await (await ask(path)).json();
+    } catch (error) {
+      return this.#fail(error, () => this.#open());
+    }
+    this.painter = new SlicePainter(this.canvas, this.guide);
+    this.store = new SliceStore(path, this.guide, {
+      onSlice: (index) => this.#approach(index),
+      onError: (error) => this.#fail(error, () => this.#go(this.slider.valueAsNumber)),
+    });
+    this.#describe();
+    this.#listen();
+    this.#go(this.#wettest());
+  }
+
+  #fail(error, retry) {
+    this.status.textContent = error.message;
+    clearTimeout(this.retrying);
+    if (error.status !== 410 && this.isConnected) this.retrying = setTimeout(retry, RETRY_MS);
+  }
+
+  #describe() {
+    const { count, markers, segments } = this.guide;
+    for (const marker of this.querySelectorAll("[data-marker]")) marker.textContent = markers[marker.dataset.marker];
+    Object.assign(this.slider, { max: count - 1, disabled: false });
+    const profile = this.querySelector(".scrubber svg");
+    const mostMl = Math.max(1e-6, ...segments.flatMap((segment) => segment.slice_ml ?? []));
+    profile.setAttribute("viewBox", `0 -1 ${count - 1} 1`);
+    for (const segment of segments) {
+      const entry = Object.assign(document.createElement("li"), { textContent: segment.name });
+      entry.style.setProperty("--colour", colourOf(segment));
+      this.querySelector(".key ul").append(entry);
+      if (!segment.slice_ml) continue;
+      const area = profile.appendChild(document.createElementNS(profile.namespaceURI, "polygon"));
+      area.setAttribute("points", ["0,0", ...segment.slice_ml.map((ml, index) => [index, -ml / mostMl]), [count - 1, 0]].join(" "));
+      area.setAttribute("fill", colourOf(segment));
+    }
+  }
+
+  /** The slice with the most fluid, or else the middle one. */
+  #wettest() {
+    const { count, segments } = this.guide;
+    const totals = Array.from({ length: count }, (_, index) => segments.reduce((sum, each) => sum + (each.slice_ml?.[index] ?? 0), 0));
+    return totals.some(Boolean) ? totals.indexOf(Math.max(...totals)) : Math.floor(count / 2);
+  }
+
+  #listen() {
+    this.listening = new AbortController();
+    addEventListener("keydown", (event) => this.#press(event), { signal: this.listening.signal });
+    this.addEventListener("input", () => this.#go(this.slider.valueAsNumber));
+    this.canvas.addEventListener("wheel", (event) => this.#roll(event), { passive: false });
+    this.canvas.addEventListener("click", () => this.slider.focus({ preventScroll: true, focusVisible: false }));
+    this.canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => this.#probe([offsetX, offsetY]));
+    this.canvas.addEventListener("pointerleave", () => this.#probe(null));
+    new ResizeObserver(() => this.#draw()).observe(this.canvas);
+  }
+
+  /** Keys work while the viewer has the focus or the pointer, and otherwise scroll the page as ever. */
+  #press(event) {
+    const { key, target } = event;
+    if (event.altKey || event.ctrlKey || event.metaKey || !this.matches(":hover, :focus-within")) return;
+    const control = key.toLowerCase() === "o" ? this.querySelector("[name=overlay]") : this.querySelectorAll("[name=window]")[key - 1];
+    const step = target.name === "window" && key.startsWith("Arrow") ? 0 : STEPS[key];
+    if (!control && !step) return;
+    event.preventDefault();
+    if (control) control.click();
+    else this.#go(this.slider.valueAsNumber + step);
+  }
+
+  /** One slice for a mouse's notch, however far the system makes that, and for as much of a touchpad's glide. */
+  #roll(event) {
+    if (event.ctrlKey) return;
+    event.preventDefault();
+    this.#wheel += event.deltaY * (event.deltaMode ? WHEEL_NOTCH_PX : 1);
+    if (Math.abs(this.#wheel) < WHEEL_NOTCH_PX) return;
+    this.#go(this.slider.valueAsNumber + Math.sign(this.#wheel));
+    this.#wheel = 0;
+  }
+
+  #go(index) {
+    this.slider.value = index;
+    this.slider.ariaValueText = `${this.slider.valueAsNumber + 1} of ${this.guide.count}`;
+    this.store.want(this.slider.valueAsNumber);
+    this.#approach(this.slider.valueAsNumber);
+  }
+
+  /** Shows a slice that is at hand, unless one nearer to the wanted is shown. The notes are always the shown one's. */
+  #approach(index) {
+    const distance = (each) => Math.abs(each - this.slider.valueAsNumber);
+    const pixels = this.store.get(index);
+    if (!pixels || (this.#shown && distance(index) > distance(this.#shown.index))) return;
+    this.#shown = { index, pixels };
+    this.status.textContent = "";
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(() => this.#draw());
+  }
+
+  #draw() {
+    if (!this.#shown || !this.isConnected) return;
+    const { index, pixels } = this.#shown;
+    const { level, width } = this.querySelector("[name=window]:checked").dataset;
+    const overlay = this.querySelector("[name=overlay]").checked;
+    this.painter.paint(pixels, { level: Number(level), width: Number(width), overlay });
+    const { plane, count, image_numbers: numbers } = this.guide;
+    this.#note("slice", `${plane[0].toUpperCase()}${plane.slice(1)} ${index + 1} of ${count}\nImage ${numbers[index]}`);
+    this.#note("window", `W ${width}  C ${level}`);
+    this.#probe(this.#pointer);
+  }
+
+  #probe(pointer) {
+    this.#pointer = pointer;
+    const found = pointer && this.#shown && this.painter.probe(this.#shown.pixels, ...pointer);
+    this.#note("pixel", found ? [found.segment?.name, `${found.hu} HU`].filter(Boolean).join("\n") : "");
+  }
+
+  #note(name, text) {
+    this.querySelector(`[data-note=${name}]`).textContent = text;
+  }
+}

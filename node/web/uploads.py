@@ -1,0 +1,123 @@
+"""A DICOM file, or a zip of them, into the spool. From there on it is like any image that was sent."""
+
+import shutil
+import zlib
+from collections import Counter
+from typing import Annotated
+from zipfile import BadZipFile, ZipFile
+
+from fastapi import APIRouter, Header, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from typing_extensions import TypedDict
+
+from pleura.node.intake.spool import Draft, Spool
+from pleura.node.jobs.reports import documented
+from pleura.node.results import is_own_result
+from pleura.node.series import limits, read_header
+from pleura.node.series.dicom_file import is_dicom
+from pleura.node.series.identity import is_uid
+from pleura.node.web.access import Sender
+from pleura.node.web.bodies import chunks, receiving
+from pleura.node.web.site import Here
+
+router = APIRouter(prefix="/api", tags=["Sending images"])
+BODY = {"requestBody": {"required": True, "content": {"application/dicom": {}, "application/zip": {}}}}
+
+
+@documented
+class Upload(TypedDict):
+    """What became of the files."""
+
+    taken: int
+    """These are on disk, and will end in a job."""
+    skipped: dict[str, int]
+    """How many were left out for each reason."""
+    studies: list[str]
+    """The Study Instance UIDs, to search for."""
+
+
+@router.post("/uploads", openapi_extra=BODY)
+async def upload(
+    request: Request, site: Here, caller: Sender, content_length: Annotated[int, Header(include_in_schema=False)] = 0
+) -> Upload:
+    """The body is one DICOM file or one zip, of at most `spool.max_object_mb`. The answer comes once it is durable."""
+    if content_length > site.spool.max_object_bytes:
+        raise HTTPException(413, f"A file may have {site.settings.spool.max_object_mb:g} MB; send it in parts.")
+    with receiving(), site.spool.draft() as draft:
+        async for chunk in chunks(request, site.settings.http):
+            await run_in_threadpool(draft.write, chunk)
+        return await run_in_threadpool(_Sorter(site.spool, caller.actor).sort, draft)
+
+
+class _Sorter:
+    def __init__(self, spool: Spool, sender: str) -> None:
+        self._spool, self._sender = spool, sender
+        self._taken = 0
+        self._skipped: Counter[str] = Counter()
+        self._studies: set[str] = set()
+
+    def sort(self, draft: Draft) -> Upload:
+        draft.flush()
+        if is_dicom(draft.path) or not _is_zip(draft):
+            self._take(draft)
+        else:
+            self._unpack(draft)
+        return {"taken": self._taken, "skipped": self._skipped, "studies": sorted(self._studies)}
+
+    def _unpack(self, draft: Draft) -> None:
+        """No name in the zip is used, and nothing leaves the spool."""
+        try:
+            with ZipFile(draft.path) as archive:
+                self._check(archive)
+                for member in archive.infolist():
+                    if not member.is_dir():
+                        with archive.open(member) as content, self._spool.draft() as part:
+                            shutil.copyfileobj(content, part)
+                            part.flush()
+                            self._take(part)
+        except (BadZipFile, UnicodeDecodeError, zlib.error, EOFError):
+            raise HTTPException(400, "The zip is damaged or incomplete; copy or export it again.") from None
+        except RuntimeError:
+            raise HTTPException(400, "The zip is encrypted or packed in an unusual way; unpack it first.") from None
+
+    def _check(self, archive: ZipFile) -> None:
+        """All of it before any is taken, so that no series is left with holes. zipfile holds to the stated sizes."""
+        sizes = [member.file_size for member in archive.infolist()]
+        if sum(sizes) > limits.MAX_ZIP_BYTES or len(sizes) > limits.MAX_ZIP_FILES:
+            most = f"{limits.MAX_ZIP_BYTES // limits.GIB} GiB in {limits.MAX_ZIP_FILES:,} files"
+            raise HTTPException(413, f"A zip may expand to {most}; send it in parts.")
+        if max(sizes, default=0) > self._spool.max_object_bytes:
+            raise HTTPException(413, "A file in the zip is larger than `spool.max_object_mb`.")
+        if not self._spool.has_room(sum(sizes)):
+            raise HTTPException(503, "The disk has no room for what the zip holds.")
+        if archive.testzip():
+            raise BadZipFile
+
+    def _take(self, draft: Draft) -> None:
+        if reason := self._why_not(draft):
+            self._skipped[reason] += 1
+        else:
+            self._spool.accept(draft, self._sender)
+            self._taken += 1
+
+    def _why_not(self, draft: Draft) -> str | None:
+        if not is_dicom(draft.path):
+            return "a zip inside a zip" if _is_zip(draft) else "not DICOM"
+        try:
+            header = read_header(draft.path)
+            if "DirectoryRecordSequence" in header:
+                return "the index of a CD"
+            if is_own_result(header):
+                return "a result of pleura's own"
+            study_uid = str(header.get("StudyInstanceUID"))
+        except Exception:  # A damaged file is taken, so that its job tells of it.
+            return None
+        if is_uid(study_uid):
+            self._studies.add(study_uid)
+        return None
+
+
+def _is_zip(draft: Draft) -> bool:
+    """By its start, since a zip that was cut short has lost its index."""
+    with draft.path.open("rb") as file:
+        return file.read(2) == b"PK"

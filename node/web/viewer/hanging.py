@@ -1,0 +1,62 @@
+"""How to turn a stack's own slices so that they hang as a radiologist expects, whatever order they were stored in."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.nets.volume import Floats, Grid
+
+LEFT, BACK, HEAD = np.eye(3)
+PLANES = (("sagittal", BACK, -HEAD, LEFT), ("coronal", LEFT, -HEAD, BACK), ("axial", LEFT, BACK, -HEAD))
+"""By the axis nearest the normal: which way the screen's right, its bottom and the later slices lie in the patient."""
+LETTERS = ("RL", "AP", "FH")
+OBLIQUE = 0.3
+"""A direction that leans this far toward a second axis gets its letter too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hanging:
+    grid: Grid
+    plane: str
+    transposed: bool
+    flipped: tuple[int, ...]
+    """The axes to reverse, after transposing."""
+    down_mm: Floats
+    right_mm: Floats
+    """With `down_mm`, the step in the patient from one pixel on the screen to the next."""
+    order: list[int]
+    """The grid's slices as they are shown."""
+
+    @classmethod
+    def of(cls, grid: Grid) -> Self:
+        plane, right, down, onward = PLANES[int(np.argmax(abs(grid.normal)))]
+        steps = np.array([grid.row_step_mm, grid.column_step_mm])
+        fit = abs(steps @ np.transpose([down, right])) / np.reshape(grid.pixel_mm, (2, 1))
+        transposed = bool(fit[0, 1] + fit[1, 0] > fit.trace())
+        steps = steps[::-1] if transposed else steps
+        signs = np.where((steps * [down, right]).sum(axis=1) < 0, -1, 1)
+        order = list(range(grid.shape[0]))[:: 1 if grid.normal @ onward > 0 else -1]
+        flipped = tuple(np.flatnonzero(signs < 0).tolist())
+        return cls(grid, plane, transposed, flipped, signs[0] * steps[0], signs[1] * steps[1], order)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.grid.columns, self.grid.rows) if self.transposed else (self.grid.rows, self.grid.columns)
+
+    @property
+    def markers(self) -> dict[str, str]:
+        """The patient's direction at each edge of the picture, and at each end of the stack."""
+        onward = self.grid.normal * (1 if self.order[0] == 0 else -1)
+        toward = {"right": self.right_mm, "bottom": self.down_mm, "last": onward}
+        toward |= {"left": -self.right_mm, "top": -self.down_mm, "first": -onward}
+        return {edge: _letters(direction) for edge, direction in toward.items()}
+
+    def turned(self, pixels: NDArray[np.uint16]) -> NDArray[np.uint16]:
+        return np.flip(pixels.T if self.transposed else pixels, self.flipped)
+
+
+def _letters(direction: Floats) -> str:
+    shares = abs(direction) / np.linalg.norm(direction)
+    return "".join(LETTERS[axis][int(direction[axis] > 0)] for axis in np.argsort(-shares) if shares[axis] > OBLIQUE)
