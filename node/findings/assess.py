@@ -75,14 +75,11 @@ class _Chest:
         return f"the scan cuts off the lung's {self.lost_parts(side, over_cm2)}"
 
     def _why_fluid_may_be_missed(self, side: Side, has_fluid: bool) -> str | None:
-        lung = self.cuts[side.lung]
-        covered = not self.lost_parts(side, TIP_CM2)
         if self.cuts[side.effusion].total_cm2 > TOUCH_CM2:
             return "it reaches the edge of the scan" if has_fluid else "a trace of fluid reaches the edge of the scan"
-        # Fluid that stops short of a lost apex is all there. Below or behind what was seen, there can be more.
-        if not covered and (not has_fluid or max(lung.base_cm2, lung.wall_cm2) > TIP_CM2):
+        if self.lost_parts(side, TIP_CM2):  # Even a lost apex counts: fluid can lie in pockets, with dry slices between them.
             return self._lung_cut(side, TIP_CM2)
-        return doubt(side, self.regions, has_fluid=has_fluid, covered=covered)
+        return doubt(side, self.regions, has_fluid=has_fluid)
 
     def _with_fluid(self, side: Side, found: SideFindings) -> SideFindings:
         lung, fluid = self.regions[side.lung], self.regions[side.effusion]

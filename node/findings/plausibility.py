@@ -35,8 +35,8 @@ def require_chest(regions: Regions, *, cut: bool) -> None:
         )
 
 
-def doubt(side: Side, regions: Regions, *, has_fluid: bool, covered: bool) -> str | None:
-    """Why this side's labels may not be all of its hemithorax, as a clause."""
+def doubt(side: Side, regions: Regions, *, has_fluid: bool) -> str | None:
+    """Why the labels of a side that the scan covers may not be all of its hemithorax, as a clause."""
     lung = regions[side.lung]
     side_ml = lung.volume_ml + regions[side.effusion].volume_ml
     other_lung_ml = sum(regions[other.lung].volume_ml for other in Side if other is not side)
@@ -46,7 +46,7 @@ def doubt(side: Side, regions: Regions, *, has_fluid: bool, covered: bool) -> st
         return "what was taken for lung is too dense to be aerated"
     if side_ml > LARGEST_SIDE_ML:
         return "what was taken for lung is too large to be one"
-    if covered and side_ml < max(SMALLEST_SIDE_ML, SMALLEST_RATIO[side] * other_lung_ml):
+    if side_ml < max(SMALLEST_SIDE_ML, SMALLEST_RATIO[side] * other_lung_ml):
         return "much of the lung is missing, and what fills its place was not identified"
     return None
 

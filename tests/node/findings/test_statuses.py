@@ -91,10 +91,10 @@ def test_a_trace_of_fluid_at_the_edge_is_not_none():
     assert measure(*draw(AXIAL, *LUNGS, trace)).left.effusion_status == "not_assessed"
 
 
-@pytest.mark.parametrize(("z", "status"), [((-300, 90), "at_least"), ((-90, 300), "measured")])
-def test_a_lost_base_can_hide_more_fluid_but_a_lost_apex_cannot(z, status):
+@pytest.mark.parametrize("z", [(-300, 90), (-90, 300)])
+def test_a_lost_base_or_apex_can_hide_more_fluid(z):
     left = measure(*draw(AXIAL, *longer(z), left_fluid(40, z=(-50, 50))), patient_position="HFS").left
-    assert (left.effusion_status, left.effusion_percent, left.effusion_size) == (status, None, None)
+    assert (left.effusion_status, left.effusion_percent, left.effusion_size) == ("at_least", None, None)
 
 
 @pytest.mark.parametrize(
