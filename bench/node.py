@@ -32,11 +32,7 @@ class Node:
 
     def send(self, paths: Sequence[Path]) -> None:
         """Returns once the last image is acknowledged."""
-        # pynetdicom puts a storescu of its own beside Python.
-        storescu = shutil.which("storescu", path="/usr/bin:/usr/local/bin:/opt/homebrew/bin")
-        check(storescu, "DCMTK's storescu is not installed")
-        command = [str(storescu), "-aec", "PLEURA", "127.0.0.1", str(self.dicom_port), *map(str, paths)]
-        subprocess.run(command, env=os.environ | {"TCP_NODELAY": "1"}, check=True)
+        storescu(self.dicom_port, paths)
 
     def timeline(self, study_uid: str) -> list[tuple[float, str]]:
         """The events of a study's jobs, each with its time as `time.time` gives it."""
@@ -60,6 +56,18 @@ def serving(folder: Path, *flags: str) -> Iterator[Node]:
             yield node
         finally:
             process.terminate()
+
+
+def dcmtk(name: str) -> str:
+    """Not from the usual path, where pynetdicom puts programs of the same names."""
+    found = shutil.which(name, path="/usr/bin:/usr/local/bin")
+    check(found, f"DCMTK's {name} is not installed")
+    return str(found)
+
+
+def storescu(port: int, paths: Sequence[Path]) -> None:
+    command = [dcmtk("storescu"), "-aec", "PLEURA", "127.0.0.1", str(port), *map(str, paths)]
+    subprocess.run(command, env=os.environ | {"TCP_NODELAY": "1"}, check=True)
 
 
 def wait_until(condition: Callable[[], object], poll_s: float = POLL_S) -> None:
