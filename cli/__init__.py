@@ -1,5 +1,8 @@
 """The `pleura` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from pleura.cli import jobs
@@ -19,6 +22,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("pleura", version("pleura"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
+
+
 app.command()(demo)
 app.command()(segment)
 app.command()(serve)
