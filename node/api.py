@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pleura.nets.files import replacing
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.analysis import Analysis, Progress, choose
@@ -44,7 +45,11 @@ class Segmentation:
         # The writer adds the stack's warnings itself.
         own = tuple(warning for warning in self.findings.warnings if warning not in _warnings_of(self.stack))
         findings = replace(self.findings, warnings=own)
-        return write_results(self.stack, self.labels, findings, Path(folder), models=self.models)
+        results = write_results(self.stack, self.labels, findings, Path(folder), models=self.models)
+        if png := results.summary_png:  # Whoever analyses files may have no DICOM viewer to check the outlines in.
+            with replacing(Path(folder, "summary.png")) as file:
+                file.write(png)
+        return results
 
 
 def segment(

@@ -48,7 +48,7 @@ def test_python_gets_typed_findings_and_labels_and_can_save_them(result, tmp_pat
     assert result.findings.right.effusion_status == "none_detected"
     assert result.labels.shape == CHEST.hu.shape
     assert result.save(tmp_path).document["left"]["lung_ml"] == result.findings.left.lung_ml
-    assert written(tmp_path) == ["result.json", "seg.dcm", "sr.dcm", "summary.dcm"]
+    assert written(tmp_path) == ["result.json", "seg.dcm", "sr.dcm", "summary.dcm", "summary.png"]
 
 
 def test_python_gets_the_cause_of_a_refusal(tmp_path):
@@ -72,7 +72,7 @@ def test_patients_who_share_uids_get_a_folder_each_and_a_bad_series_stops_neithe
 
     assert done.exit_code == 0
     assert [written(each) for each in (tmp_path / "out").iterdir()] == [
-        ["result.json", "seg.dcm", "sr.dcm", "summary.dcm"]
+        ["result.json", "seg.dcm", "sr.dcm", "summary.dcm", "summary.png"]
     ] * 2
     assert done.stdout.count("Pleural effusion") == 2
     assert done.stderr.startswith("Series 7")
