@@ -1,6 +1,8 @@
 """Files and folders that outlive a power cut."""
 
 import os
+import threading
+import time
 from pathlib import Path
 
 from pleura.nets.files import replacing
@@ -13,6 +15,21 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+class SharedSync:
+    """`sync` for a folder that many threads add to: one flush serves all that asked before it began."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._turn, self._covered_ns = folder, threading.Lock(), 0
+
+    def __call__(self) -> None:
+        asked_ns = time.monotonic_ns()
+        with self._turn:
+            if self._covered_ns <= asked_ns:
+                began_ns = time.monotonic_ns()
+                sync(self._folder)
+                self._covered_ns = began_ns
 
 
 def make_folder(folder: Path, mode: int = 0o700) -> None:

@@ -1,24 +1,21 @@
 """The accepting end of a DICOM association (PS3.8), read straight from its socket by one blocking thread.
 
-pynetdicom negotiates, and codes every PDU but P-DATA. Its own reactor would poll, and gather each object in memory.
+pynetdicom codes every PDU but P-DATA. Its own reactor would poll, and gather each object in memory.
 """
 
 import socket
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
 
-from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID, PYNETDICOM_IMPLEMENTATION_VERSION
-from pynetdicom.pdu import A_ABORT_RQ, A_ASSOCIATE_AC, A_ASSOCIATE_RJ, A_ASSOCIATE_RQ, A_RELEASE_RP
-from pynetdicom.pdu_primitives import A_ASSOCIATE, ImplementationVersionNameNotification
-from pynetdicom.presentation import PresentationContext, negotiate_as_acceptor
+from pynetdicom.pdu import A_ABORT_RQ, A_ASSOCIATE_RJ, A_RELEASE_RP
 
-APPLICATION_CONTEXT = "1.2.840.10008.3.1.1.1"
-MAX_PDU_BYTES = 2**20
-"""What senders are asked to keep to. Only an association request must, since nothing else is held whole."""
-PIECE_BYTES = 2**18
+from pleura.node.intake.negotiation import MAX_PDU_BYTES, Offer, Terms, negotiate
+
+PIECE_BYTES = 2**20
+"""The most that is read at once."""
 
 _PDU_HEADER = struct.Struct(">BxL")  # Type and length.
 _PDV_HEADER = struct.Struct(">LBB")  # Length, counting the two that follow: context and flags.
@@ -48,50 +45,27 @@ class Fragment(NamedTuple):
 
 
 class Association:
+    terms: Terms
+    """Once it is accepted."""
+
     def __init__(self, connection: socket.socket) -> None:
-        self.transfer_syntaxes: dict[int, str] = {}
-        """For each context that was accepted."""
         self._connection = connection
         self._stream = connection.makefile("rb", PIECE_BYTES)
 
-    def read_request(self) -> None:
-        """Sets `calling_ae_title` and `speaks_version_1`."""
+    def read_request(self, offer: Offer) -> Terms:
         header = self._read(_PDU_HEADER.size)
         kind, length = _PDU_HEADER.unpack(header)
         if kind != _ASSOCIATE_RQ or length > MAX_PDU_BYTES:
             raise Broken("it did not start with an association request; does only one end use TLS?")
-        encoded = bytearray(header + self._read(length))
-        encoded[10:42] = encoded[10:42].replace(b"\0", b" ")  # Some senders pad the AE titles with nulls.
-        self._request = request = A_ASSOCIATE_RQ()
+        pdu = header + self._read(length)
         try:
-            request.decode(bytes(encoded))
-            self._proposals = [item.to_primitive() for item in request.presentation_context]
+            return negotiate(pdu, offer)
         except Exception:  # pynetdicom has no one error for a malformed PDU.
             raise Broken("its association request is malformed") from None
-        if not all(proposal.abstract_syntax and proposal.transfer_syntax for proposal in self._proposals):
-            raise Broken("it proposed a context without a SOP class or a transfer syntax")
-        self.calling_ae_title = request.calling_ae_title
-        self.speaks_version_1 = bool(request.protocol_version & 1)
-        peer_pdu_bytes = (request.user_information and request.user_information.maximum_length) or MAX_PDU_BYTES
-        self._fragment_bytes = max(2, (peer_pdu_bytes - _PDV_HEADER.size) // 2 * 2)
 
-    def accept(self, offer: Callable[[str], PresentationContext | None]) -> None:
-        """`offer` gives what is taken of a SOP class. Proposed roles and options get no answer, and so stay default."""
-        offers = [context for proposal in self._proposals if (context := offer(str(proposal.abstract_syntax)))]
-        results, _ = negotiate_as_acceptor(self._proposals, offers)
-        self.transfer_syntaxes = {
-            result.context_id or 0: result.transfer_syntax[0] for result in results if result.result == 0
-        }
-        answer = A_ASSOCIATE()
-        answer.application_context_name = APPLICATION_CONTEXT
-        answer.calling_ae_title, answer.called_ae_title = self.calling_ae_title, self._request.called_ae_title
-        answer.presentation_context_definition_results_list = results
-        answer.maximum_length_received = MAX_PDU_BYTES
-        answer.implementation_class_uid = PYNETDICOM_IMPLEMENTATION_UID
-        version = ImplementationVersionNameNotification()
-        version.implementation_version_name = PYNETDICOM_IMPLEMENTATION_VERSION
-        answer.user_information.append(version)
-        self._send(A_ASSOCIATE_AC(answer).encode())
+    def accept(self, terms: Terms) -> None:
+        self.terms = terms
+        self._send(terms.acceptance)
 
     def reject(self, rejection: Rejection) -> None:
         answer = A_ASSOCIATE_RJ()
@@ -111,9 +85,10 @@ class Association:
                 raise Broken("the sender aborted it" if kind == _ABORT else f"a PDU of type {kind} was out of place")
 
     def send_command(self, context_id: int, command: bytes) -> None:
+        most_bytes = max(2, (self.terms.peer_pdu_bytes - _PDV_HEADER.size) // 2 * 2)
         pdus = b""
-        for start in range(0, len(command), self._fragment_bytes):
-            piece = command[start : start + self._fragment_bytes]
+        for start in range(0, len(command), most_bytes):
+            piece = command[start : start + most_bytes]
             flags = _IS_COMMAND | (_IS_LAST if start + len(piece) == len(command) else 0)
             value = _PDV_HEADER.pack(len(piece) + 2, context_id, flags) + piece
             pdus += _PDU_HEADER.pack(_P_DATA, len(value)) + value
@@ -139,7 +114,7 @@ class Association:
             left, pdu_bytes = length - 2, pdu_bytes - length - 4
             if left < 0 or pdu_bytes < 0:
                 raise Broken("a PDU does not fit its stated length")
-            if context_id not in self.transfer_syntaxes:
+            if context_id not in self.terms.transfer_syntaxes:
                 raise Broken("it used a context that was not accepted")
             is_command = bool(flags & _IS_COMMAND)
             while left > PIECE_BYTES:

@@ -41,7 +41,7 @@ class Request:
         uids = {
             0x0002: self.sop_class_uid,
             0x0003: self.sop_instance_uid,
-            0x0010: _even(self.association.transfer_syntaxes[self.context_id].encode()),
+            0x0010: _even(self.association.terms.transfer_syntaxes[self.context_id].encode()),
             0x0012: _even(PYNETDICOM_IMPLEMENTATION_UID.encode()),
         }
         meta = struct.pack("<HH2sxxL2s", 2, 0x0001, b"OB", 2, b"\0\1")

@@ -72,19 +72,19 @@ class Listener:
                 association.abort()
 
     def _converse(self, association: Association, connection: socket.socket, address: str) -> None:
-        association.read_request()
-        if not association.speaks_version_1:
+        terms = association.read_request(_offer)
+        if not terms.speaks_version_1:
             return association.reject(Rejection.UNKNOWN_PROTOCOL)
-        if not _allows(self._settings, address, association.calling_ae_title):
-            log.warning("Rejected %r at %s: not in dicom.senders", association.calling_ae_title, address)
+        if not _allows(self._settings, address, terms.calling_ae_title):
+            log.warning("Rejected %r at %s: not in dicom.senders", terms.calling_ae_title, address)
             return association.reject(Rejection.UNKNOWN_SENDER)
-        sender = f"{association.calling_ae_title}@{address}"
+        sender = f"{terms.calling_ae_title}@{address}"
         with self._places.take(connection) as has_place:
             if not has_place:
                 log.warning("Rejected %s for now: dicom.max_associations are open, or the node is stopping", sender)
                 return association.reject(Rejection.TOO_BUSY)
             connection.settimeout(self._settings.idle_timeout_s)
-            association.accept(_offer)
+            association.accept(terms)
             for request in dimse.requests(association):
                 if request.operation == dimse.C_STORE:
                     self._store(request, sender)

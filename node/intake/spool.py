@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from pleura.node.durable import make_folder, sync, write_atomically
+from pleura.node.durable import SharedSync, make_folder, sync, write_atomically
 from pleura.node.settings import Settings, SettingsError
 
 FORMAT = 1
@@ -75,6 +75,7 @@ class Spool:
         self.root = settings.spool_dir
         self.max_object_bytes = round(settings.spool.max_object_mb * 2**20)
         self.arrived = threading.Event()
+        self._sync_inbox = SharedSync(self.root / "inbox")
         self._min_free_bytes = settings.spool.min_free_gb * 2**30
         try:
             found = (self.root / "FORMAT").read_text().strip()
@@ -115,7 +116,7 @@ class Spool:
         os.fsync(draft.fileno())
         name = f"{time.time_ns()}-{secrets.token_hex(4)}~{quote(sender, safe='@:')[:200]}"
         draft.path.rename(self.root / "inbox" / name)
-        sync(self.root / "inbox")
+        self._sync_inbox()
         self.arrived.set()
 
     def arrivals(self) -> list[Arrival]:

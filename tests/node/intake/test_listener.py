@@ -1,34 +1,28 @@
+import os
 import socket
 import stat
 import subprocess
+import threading
+import time
 
 import pydicom
 import pytest
-from pynetdicom import build_context
+from pynetdicom import AE, build_context, build_role
+from pynetdicom.pdu_primitives import AsynchronousOperationsWindowNegotiation, UserIdentityNegotiation
 
 from pleura.node.connections import Rejected, Unavailable, associate, echo
+from pleura.node.intake.listener import Listener
 from pleura.node.intake.spool import Spool
 from pleura.node.settings.peers import DicomPeer
 from pleura.node.synthetic import save_images
-from tests.node.bench import chest, listening, make_settings
+from tests.node.bench import chest, make_settings
 from tests.programs import program, storescu, wait_for
 
 CT = build_context(pydicom.uid.CTImageStorage, pydicom.uid.ExplicitVRLittleEndian)
 
 
-@pytest.fixture
-def listen(tmp_path, request):
-    """Starts a listener, and returns it as a peer with its spool."""
-
-    def start(**given):
-        settings = make_settings(tmp_path / "data", **given)
-        spool = Spool.prepare(settings)
-        listener = listening(settings, spool)
-        listener.__enter__()
-        request.addfinalizer(lambda: listener.__exit__(None, None, None))
-        return DicomPeer(host="127.0.0.1", port=settings.dicom.port, ae_title="PLEURA"), spool
-
-    return start
+def drafts(spool):
+    return list((spool.root / "drafts").iterdir())
 
 
 def store(peer, images, calling="SCANNER"):
@@ -101,3 +95,77 @@ def test_an_idle_association_is_ended(listen):
     peer, _ = listen(dicom={"idle_timeout_s": 1})
     with associate(peer, "SCANNER", [CT]) as association:
         assert wait_for(lambda: association.is_aborted, timeout_s=30)
+
+
+def test_a_sender_that_comes_straight_back_finds_its_place_free(listen):
+    peer, spool = listen(dicom={"max_associations": 1})
+    assert [store(peer, [image]) for image in chest()[:10]] == [[0]] * 10
+    assert len(spool.arrivals()) == 10
+
+
+def test_an_image_is_acknowledged_only_after_its_file_and_then_its_name_are_synced(listen, monkeypatch):
+    peer, spool = listen()
+    synced, fsync = [], os.fsync
+
+    def watch(descriptor):
+        fsync(descriptor)
+        synced.append((os.fstat(descriptor), len(spool.arrivals())))
+
+    monkeypatch.setattr(os, "fsync", watch)
+    assert store(peer, chest()[:1]) == [0]
+    (file, listed_then), (folder, listed_last) = synced
+    (arrival,) = spool.arrivals()
+    assert (file.st_ino, file.st_size, listed_then) == (arrival.path.stat().st_ino, arrival.path.stat().st_size, 0)
+    assert (folder.st_ino, listed_last) == (arrival.path.parent.stat().st_ino, 1)
+
+
+def test_a_disk_that_fills_in_the_middle_of_an_object_answers_out_of_resources(listen, monkeypatch):
+    peer, spool = listen()
+    (large,) = chest()[:1]
+    large.PixelData = bytes(5 * 2**20)
+    monkeypatch.setattr(spool, "free_bytes", lambda: 4 * 2**20 - sum(map(os.path.getsize, drafts(spool))))
+    assert store(peer, [large, *chest()[:1]]) == [0xA700, 0]
+    assert (len(spool.arrivals()), drafts(spool)) == (1, [])
+
+
+def test_roles_an_identity_and_an_asynchronous_window_may_be_proposed(listen):
+    peer, _ = listen()
+    identity, window = UserIdentityNegotiation(), AsynchronousOperationsWindowNegotiation()
+    identity.user_identity_type, identity.primary_field, identity.secondary_field = 2, b"user", b"passcode"
+    window.maximum_number_operations_invoked = 8
+    options = [build_role(CT.abstract_syntax, scu_role=True, scp_role=True), identity, window]
+    association = AE().associate(peer.host, peer.port, [CT], max_pdu=0, ext_neg=options)
+    assert association.send_c_store(chest()[0], originator_aet="MOVER", originator_id=7).Status == 0
+    assert association.acceptor.asynchronous_operations == (1, 1)
+    association.release()
+    assert association.is_released
+
+
+@pytest.mark.parametrize("options", [["--max-send-pdu", "4096", "--max-pdu", "4096"], ["--propose-implicit"]])
+def test_dcmtk_gets_its_images_in_however_it_is_set(listen, tmp_path, options):
+    peer, spool = listen()
+    paths = save_images(chest()[:2], tmp_path / "ct")
+    assert storescu(peer.port, paths, *options).returncode == 0
+    assert [pydicom.dcmread(arrival.path) for arrival in spool.arrivals()] == list(map(pydicom.dcmread, paths))
+
+
+@pytest.mark.parametrize("patience_s", [0, 600])
+def test_stopping_turns_new_senders_away_and_waits_for_the_others_until_its_deadline(tmp_path, patience_s):
+    settings = make_settings(tmp_path)
+    listener = Listener(settings.dicom, Spool.prepare(settings))
+    listener.start()
+    peer = DicomPeer(host="127.0.0.1", port=settings.dicom.port, ae_title="PLEURA")
+    stopping = threading.Thread(target=listener.stop, args=[time.monotonic() + patience_s])
+
+    def is_closed():
+        with socket.socket() as probe:
+            return probe.connect_ex((peer.host, peer.port))
+
+    with associate(peer, "SCANNER", [CT]) as association:
+        stopping.start()
+        wait_for(is_closed)
+        if patience_s:
+            assert (association.send_c_store(chest()[0]).Status, stopping.is_alive()) == (0, True)
+        else:
+            wait_for(lambda: association.is_aborted)
+    wait_for(lambda: not stopping.is_alive())
