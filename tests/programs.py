@@ -39,10 +39,10 @@ def wait_for(condition, timeout_s=180):
 
 
 def eventually(check, *arguments, timeout_s=180):
-    """What `check` returns once its assertions hold. If they never do, their last failure is the test's."""
+    """What `check` returns once it raises nothing. If it never does, its last failure is the test's."""
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
-        with suppress(AssertionError):
+        with suppress(Exception):
             return check(*arguments)
         time.sleep(0.5)
     return check(*arguments)
