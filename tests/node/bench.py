@@ -69,11 +69,11 @@ def listening(settings, spool):
 class PhantomLabels:
     """In the segmenter's place: it knows the phantoms' slices, and gives their true labels."""
 
-    def __init__(self):
+    def __init__(self, phantoms=None):
         self.versions = {"lung": "lung-1", "effusion": "effusion-1"}
         self.calls = 0
         self.meanwhile = lambda: None
-        phantoms = map(small_phantom, (40.0, 130.0))
+        phantoms = phantoms or map(small_phantom, (40.0, 130.0))
         self._known = {
             hu.tobytes(): labels for volume, all in phantoms for hu, labels in zip(volume.hu, all, strict=True)
         }
