@@ -34,14 +34,9 @@ def averaging(source: Grid, target_mm: Floats, step_mm: float) -> Floats:
     return weights / weights.sum(1, keepdims=True)
 
 
-def _plane_axes(grid: Grid) -> Floats:
-    """(3, 2): takes a displacement in millimetres to (columns, rows)."""
-    return np.linalg.pinv(np.stack([grid.column_step_mm, grid.row_step_mm]))
-
-
 def _sample(planes: Tensor, source: Grid, target: Grid, shifts_mm: Floats, box: tuple[slice, slice]) -> Tensor:
     """Planes on `source`'s pixels, read at `box` of `target`'s, whose origins lie `shifts_mm` from theirs."""
-    axes = _plane_axes(source) * 2 / [source.columns, source.rows]
+    axes = source.to_pixels[:, ::-1] * 2 / [source.columns, source.rows]
     starts = shifts_mm @ axes + 1 / np.array([source.columns, source.rows]) - 1
     rows, columns = (np.arange(side.start, side.stop)[:, None] for side in box)
     down, across, starts = (
@@ -81,14 +76,6 @@ class Upright:
         self.stacked = Grid.from_affine(affine, tuple(counts.tolist()))
         """The upright grid with the source's slice axis first."""
 
-    @property
-    def grid(self) -> Grid:
-        """The grid of what `resample` returns."""
-        stacked, order = self.stacked, np.insert([1, 2], self.stack_axis, 0)
-        steps = np.stack([stacked.origins_mm[1] - stacked.origins_mm[0], stacked.row_step_mm, stacked.column_step_mm])
-        affine = np.column_stack([*steps[order], stacked.origins_mm[0]])
-        return Grid.from_affine(affine, tuple(stacked.shape[axis] for axis in order))
-
     def resample(self, values: NDArray, device: torch.device | str = "cpu", floor: float = AIR_HU) -> Tensor:
         """`values` on the upright grid, as floats. Padding below `floor`, and all outside the scan, becomes `floor`."""
         source, target = self.source, self.stacked
@@ -126,8 +113,8 @@ class Upright:
             return None
         rows, columns = bounding_box(occupied)
         corners = self.stacked.positions_mm(0, [[rows.start - 1], [rows.stop]], [columns.start - 1, columns.stop])
-        pixels = (corners.reshape(4, 1, 3) - self.source.origins_mm[slab]) @ _plane_axes(self.source)
-        size = self.source.columns, self.source.rows
-        left, top = np.floor(pixels.min((0, 1))).clip(0, size).astype(int)
-        right, bottom = (np.ceil(pixels.max((0, 1))) + 1).clip(0, size).astype(int)
+        pixels = (corners.reshape(4, 1, 3) - self.source.origins_mm[slab]) @ self.source.to_pixels
+        size = self.source.rows, self.source.columns
+        top, left = np.floor(pixels.min((0, 1))).clip(0, size).astype(int)
+        bottom, right = (np.ceil(pixels.max((0, 1))) + 1).clip(0, size).astype(int)
         return (slice(top, bottom), slice(left, right)) if top < bottom and left < right else None

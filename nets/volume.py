@@ -73,7 +73,7 @@ class Grid:
     @cached_property
     def to_pixels(self) -> Floats:
         """(3, 2): takes a displacement in millimetres to (rows, columns)."""
-        return np.linalg.pinv([self.row_step_mm, self.column_step_mm])
+        return np.linalg.pinv(np.stack([self.row_step_mm, self.column_step_mm]))
 
     @property
     def voxel_ml(self) -> Floats:

@@ -1,5 +1,6 @@
 """The worker process: the networks stay loaded, and reviews come from the queue one at a time."""
 
+import gc
 import logging
 import os
 import signal
@@ -20,6 +21,7 @@ from pleura.node.jobs.database import Database
 from pleura.node.jobs.docket import Docket
 from pleura.node.jobs.review import Review
 from pleura.node.jobs.tables import Worker
+from pleura.node.results import warm_up
 from pleura.node.settings import Settings, SettingsError
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class Analyst:
         self._spool, self._database = Spool(settings), Database(settings)
         self._segmenter = self._load()
         self._series_deadline = float("inf")
+        warm_up()
 
     def run(self) -> None:
         stopping = threading.Event()
@@ -48,6 +51,7 @@ class Analyst:
         self._beat()
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
         queue.start_taking(self._database, self._name, self._review)
+        gc.freeze()  # Or a job now and then waits while the collector walks through all of torch and highdicom.
         log.info("Worker %s is ready on %s", self._name, self._segmenter.device)
         stopping.wait()
         queue.stop_taking(self._settings.workers.job_timeout_s)

@@ -21,6 +21,13 @@ def random_grid(seed):
     return Grid(origins, row_mm * down, column_mm * across, rows, columns)
 
 
+def resampled_grid(upright):
+    stacked, order = upright.stacked, np.insert([1, 2], upright.stack_axis, 0)
+    steps = np.stack([stacked.origins_mm[1] - stacked.origins_mm[0], stacked.row_step_mm, stacked.column_step_mm])
+    affine = np.column_stack([*steps[order], stacked.origins_mm[0]])
+    return Grid.from_affine(affine, tuple(stacked.shape[axis] for axis in order))
+
+
 def positions(grid):
     return grid.positions_mm(*np.ix_(*map(np.arange, grid.shape)))
 
@@ -35,7 +42,7 @@ def test_an_object_keeps_its_place_and_volume_there_and_back(seed):
     upright, mask = Upright(grid, SPACING_MM), ball(grid)
     share = upright.resample(mask, floor=0)
 
-    centre_mm = np.tensordot(share.numpy(), positions(upright.grid), 3) / share.sum().item()
+    centre_mm = np.tensordot(share.numpy(), positions(resampled_grid(upright)), 3) / share.sum().item()
     np.testing.assert_allclose(centre_mm, BALL_MM, atol=0.5)
     assert share.sum().item() * 6.75 == pytest.approx(4 / 3 * np.pi * RADIUS_MM**3, rel=0.03)
 
@@ -47,7 +54,7 @@ def test_an_object_keeps_its_place_and_volume_there_and_back(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_upright_axes_point_to_the_head_the_back_and_the_left(seed):
-    grid = Upright(random_grid(seed), SPACING_MM).grid
+    grid = resampled_grid(Upright(random_grid(seed), SPACING_MM))
     steps = np.stack([grid.origins_mm[1] - grid.origins_mm[0], grid.row_step_mm, grid.column_step_mm])
     np.testing.assert_allclose(np.linalg.norm(steps, axis=1), SPACING_MM)
     assert (np.diag(steps[:, ::-1]) / SPACING_MM > 0.5).all()
