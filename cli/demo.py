@@ -1,10 +1,12 @@
 """`pleura demo`: see it work, with no data and no configuration."""
 
+from __future__ import annotations
+
 import logging
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -14,6 +16,10 @@ from pleura.cli.findings_table import findings_table
 from pleura.cli.options import fail
 from pleura.cli.terminal import REFUSED
 
+if TYPE_CHECKING:
+    from pleura.node.demo import Demo
+    from pleura.node.jobs.reports import JobSummary
+
 
 def demo(
     source: Annotated[
@@ -21,7 +27,7 @@ def demo(
     ] = None,
     wait: Annotated[
         bool | None,
-        typer.Option("--wait/--no-wait", help="Keep Orthanc up until Enter. By default, only at a terminal."),
+        typer.Option("--wait/--no-wait", help="Keep the dashboard up until Enter. By default, at a terminal."),
     ] = None,
 ) -> None:
     """Start the node, and Orthanc if it is installed, push a study, and show where the result is."""
@@ -30,6 +36,7 @@ def demo(
         from pleura.nets.registry import ModelError
         from pleura.node import Refusal
         from pleura.node.demo import running_demo
+        from pleura.node.jobs import wording
         from pleura.node.logs import configure_logging
         from pleura.node.settings import SettingsError
 
@@ -43,25 +50,31 @@ def demo(
                 jobs = running.jobs()
                 status.stop()
                 for job in jobs:
-                    name = f"Series {job['series_number']} {job['series_description']}".strip()
+                    name = f"Series {wording.series(job)}".strip()
                     if job["result"]:
                         console.print(Text(name, "bold"), findings_table(job["result"]), "", sep="\n", soft_wrap=False)
                     if job["reason"]:
                         print(f"{name}: {job['reason']}", file=sys.stderr)
-                studies = dict.fromkeys(job["study_uid"] for job in jobs if job["result"])
-                if not studies:
+                results = [job for job in jobs if job["result"]]
+                if not results:
                     raise typer.Exit(REFUSED)
                 print(f"The SEG, SR, summary image and JSON are in {running.results_dir}")
-                print(f"The job's timeline:  pleura jobs show {jobs[-1]['id']} --data-dir {folder}")
                 if not running.orthanc:
                     print("Install Orthanc (apt install orthanc) to see them arrive in a PACS too.")
-                elif sys.stdin.isatty() and sys.stdout.isatty() if wait is None else wait:
-                    print("In Orthanc, beside the CT:", *map(running.page_of, studies), sep="\n  ")
-                    print("Press Enter to stop.", flush=True)
-                    sys.stdin.readline()
+                if sys.stdin.isatty() and sys.stdout.isatty() if wait is None else wait:
+                    _keep_open(running, results)
                 else:
-                    print("They were stored in a private Orthanc too; use --wait to browse it.")
+                    places = "the dashboard" + ", and in the private Orthanc that stored them" * bool(running.orthanc)
+                    print(f"Use --wait to browse them in {places}.")
         except Refusal as error:
             fail(error, REFUSED)
         except (ModelError, SettingsError, OSError) as error:
             fail(error)
+
+
+def _keep_open(running: Demo, results: list[JobSummary]) -> None:
+    print("In the dashboard, with the slices:", *(running.dashboard_of(job["id"]) for job in results), sep="\n  ")
+    if running.orthanc:
+        print("In Orthanc, beside the CT:", *(running.page_of(job["study_uid"]) for job in results), sep="\n  ")
+    print("Press Enter to stop.", flush=True)
+    sys.stdin.readline()

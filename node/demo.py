@@ -42,6 +42,10 @@ class Demo:
     def results_dir(self) -> Path:
         return self.node.settings.data_dir / "results"
 
+    def dashboard_of(self, job_id: int) -> str:
+        http = self.node.settings.http
+        return f"http://{http.host}:{http.port}/jobs/{job_id}"
+
     def push(self, source: Path | None) -> None:
         """Send the DICOM files in `source`, or a phantom, to the node by C-STORE, and to Orthanc as well."""
         _config.STORE_SEND_CHUNKED_DATASET = True  # Files go as they are, unparsed, damaged ones too.
@@ -66,7 +70,7 @@ class Demo:
                     with suppress(HTTPError):  # The node's job says what is wrong with a damaged file.
                         self.orthanc.store([path])
 
-    def jobs(self) -> list[dict[str, Any]]:
+    def jobs(self) -> list[reports.JobSummary]:
         """Waits until all are finished."""
         self._wait_for_worker()
         with self.node.database.write() as session:  # Nothing more is coming, so no stack need wait for its rest.

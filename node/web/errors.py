@@ -52,11 +52,13 @@ def _explain(error: Exception) -> tuple[int, str]:
             return 409, str(error)
         case NoSlices():
             return 410, str(error)
+        case FileNotFoundError():
+            return 410, "The node no longer has these files."
         case OperationalError():
             return 503, "The database can't be reached. Images are still taken, and analysed once it is back."
     return 500, "The node met a fault; its log says where."
 
 
 HANDLERS: dict[Any, Any] = dict.fromkeys(
-    (HTTPException, RequestValidationError, Declined, NoSlices, OperationalError, Exception), answer
+    (HTTPException, RequestValidationError, Declined, NoSlices, FileNotFoundError, OperationalError, Exception), answer
 )

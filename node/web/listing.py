@@ -49,6 +49,7 @@ class PageRequest(Selection):
     before: int | None = Field(default=None, ge=1, le=LARGEST_ID)
     """Only jobs with a lower number: the `older` of the page before."""
     limit: int = Field(default=50, ge=1, le=500)
+    """Jobs on a page: 50 unless given, and at most 500."""
 
 
 @documented

@@ -16,7 +16,13 @@ from pleura.node.web.viewer import why_no_slices
 router = APIRouter(include_in_schema=False)
 
 TO_WATCH = {"Under way": UNFINISHED, "Needs attention": (State.FAILED, State.UNDELIVERED)}
-TABS = {"All": (), **TO_WATCH, "Done": (State.DONE,), "Refused": (State.REFUSED,), "Passed over": (State.PASSED_OVER,)}
+TABS: dict[str, tuple[State, ...]] = {
+    "All": (),
+    **TO_WATCH,
+    "Done": (State.DONE,),
+    "Refused": (State.REFUSED,),
+    "Passed over": (State.PASSED_OVER,),
+}
 
 
 @router.get("/")
@@ -26,7 +32,10 @@ def jobs_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]
         counts = {name: health.count_jobs(session, states) for name, states in TO_WATCH.items()}
         matching = catalogue.matching(asked.search, asked.filters)
         newer = asked.before and catalogue.page_above(session, matching, asked.limit, asked.before)
-    return _page("jobs.html", site, caller, asked=asked, tabs=TABS, counts=counts, newer=newer, **found)
+    tabs = dict(TABS)
+    if sorted(asked.state) not in map(sorted, TABS.values()):  # A link asked for these, and the page must show that.
+        tabs[", ".join(asked.state).replace("_", " ").capitalize()] = tuple(asked.state)
+    return _page("jobs.html", site, caller, asked=asked, tabs=tabs, counts=counts, newer=newer, **found)
 
 
 @router.post("/")
@@ -69,4 +78,4 @@ def api_page(request: Request, site: Here) -> Response:
 
 
 def _page(template: str, site: Site, caller: Caller, **values: Any) -> Response:
-    return render(template, caller=caller, settings=site.settings, troubles=site.troubles(), **values)
+    return render(template, visitor=caller, settings=site.settings, troubles=site.troubles(), **values)

@@ -1,6 +1,7 @@
 """uvicorn in a thread."""
 
 import asyncio
+import logging
 import socket
 import threading
 import time
@@ -28,6 +29,7 @@ class WebServer:
             limit_concurrency=settings.max_connections,
             timeout_keep_alive=max(1, round(settings.idle_timeout_s)),
         )
+        logging.getLogger("uvicorn.access").disabled = True  # Any handler would revive it, and a URL may hold a name.
         config.load()
         config.ssl = server_context(settings.tls) if settings.tls else None
         family = socket.AF_INET6 if settings.host.version == 6 else socket.AF_INET

@@ -8,7 +8,7 @@ const TYPING_MS = 150;
 const form = document.getElementById("filters");
 const list = document.getElementById("list");
 const { search } = form.elements;
-let asked = { ...Object.fromEntries(new FormData(form)), ...Object.fromEntries(new URLSearchParams(location.search)) };
+let asked = Object.fromEntries([...new URLSearchParams(location.search), ...new FormData(form)]);
 let typing;
 
 function show(changes) {

@@ -36,38 +36,42 @@ export class SliceViewer extends HTMLElement {
     });
     this.#describe();
     this.#listen();
-    this.#go(this.#wettest());
+    const fluidMl = this.#drawProfile();
+    this.#go(fluidMl.some(Boolean) ? fluidMl.indexOf(Math.max(...fluidMl)) : Math.floor(this.guide.count / 2));
   }
 
   #fail(error, retry) {
     this.status.textContent = error.message;
     clearTimeout(this.retrying);
-    if (error.status !== 410 && this.isConnected) this.retrying = setTimeout(retry, RETRY_MS);
+    if ([undefined, 503].includes(error.status) && this.isConnected) this.retrying = setTimeout(retry, RETRY_MS);
   }
 
   #describe() {
     const { count, markers, segments } = this.guide;
     for (const marker of this.querySelectorAll("[data-marker]")) marker.textContent = markers[marker.dataset.marker];
     Object.assign(this.slider, { max: count - 1, disabled: false });
-    const profile = this.querySelector(".scrubber svg");
-    const mostMl = Math.max(1e-6, ...segments.flatMap((segment) => segment.slice_ml ?? []));
-    profile.setAttribute("viewBox", `0 -1 ${count - 1} 1`);
     for (const segment of segments) {
       const entry = Object.assign(document.createElement("li"), { textContent: segment.name });
       entry.style.setProperty("--colour", colourOf(segment));
       this.querySelector(".key ul").append(entry);
-      if (!segment.slice_ml) continue;
-      const area = profile.appendChild(document.createElementNS(profile.namespaceURI, "polygon"));
-      area.setAttribute("points", ["0,0", ...segment.slice_ml.map((ml, index) => [index, -ml / mostMl]), [count - 1, 0]].join(" "));
-      area.setAttribute("fill", colourOf(segment));
     }
   }
 
-  /** The slice with the most fluid, or else the middle one. */
-  #wettest() {
+  /** Stacks each side's fluid along the slider. Gives the volume in each slice. */
+  #drawProfile() {
     const { count, segments } = this.guide;
-    const totals = Array.from({ length: count }, (_, index) => segments.reduce((sum, each) => sum + (each.slice_ml?.[index] ?? 0), 0));
-    return totals.some(Boolean) ? totals.indexOf(Math.max(...totals)) : Math.floor(count / 2);
+    const profile = this.querySelector(".scrubber svg");
+    let totalsMl = Array(count).fill(0);
+    for (const segment of segments.filter((each) => each.slice_ml)) {
+      const floor = totalsMl.map((ml, index) => [index, -ml]).reverse();
+      totalsMl = totalsMl.map((ml, index) => ml + segment.slice_ml[index]);
+      const area = profile.appendChild(document.createElementNS(profile.namespaceURI, "polygon"));
+      area.setAttribute("points", [...totalsMl.map((ml, index) => [index, -ml]), ...floor].join(" "));
+      area.setAttribute("fill", colourOf(segment));
+    }
+    const mostMl = Math.max(...totalsMl);
+    profile.setAttribute("viewBox", [0, -mostMl, count - 1, mostMl].join(" "));
+    return totalsMl;
   }
 
   #listen() {

@@ -1,0 +1,53 @@
+# Example alert rules for Prometheus, which scrapes the node's /metrics as the job "pleura". See docs/dashboard.md.
+groups:
+  - name: pleura
+    rules:
+      - alert: PleuraDown
+        expr: up{job="pleura"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The node does not answer.
+
+      - alert: PleuraNotReady
+        expr: pleura_ready == 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: The node can't take work; /healthz says why.
+
+      - alert: PleuraQueueStuck
+        expr: pleura_longest_wait_seconds > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A live study has waited {{ $value | humanizeDuration }} for its verdict.
+
+      - alert: PleuraDestinationFailing
+        expr: pleura_destination_failing == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Results can't be sent to {{ $labels.destination }}. The node keeps them, and keeps trying.
+
+      # Such a job stays until it is retried with success, so this fires for a day after each new one.
+      - alert: PleuraJobsNeedAttention
+        expr: |
+          pleura_jobs{state=~"failed|undelivered"} > min_over_time(pleura_jobs{state=~"failed|undelivered"}[1d])
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} jobs are {{ $labels.state }}; see "Needs attention" in the dashboard.'
+
+      - alert: PleuraDiskFilling
+        expr: pleura_disk_free_bytes < pleura_disk_reserve_bytes + 0.1 * pleura_disk_total_bytes
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Only {{ $value | humanize1024 }}B are free; make room, or lower spool.keep_images_hours.
+
+      # Choose a time that is longer than your quietest weekend.
+      - alert: PleuraNothingArrives
+        expr: time() - pleura_last_job_timestamp_seconds > 3 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: No series has come for {{ $value | humanizeDuration }}; check the routing in the PACS.

@@ -1,0 +1,66 @@
+import csv
+from contextlib import closing, nullcontext
+from datetime import date
+
+import pytest
+
+from pleura.node.jobs import catalogue, desk, export, health
+from pleura.node.jobs.catalogue import EVERY_JOB, Filters
+from pleura.node.jobs.tables import State
+from tests.node.bench import Bench, chest
+from tests.programs import postgresql
+
+
+@pytest.fixture(scope="module", params=[nullcontext, postgresql], ids=["sqlite", "postgresql"])
+def bench(request, tmp_path_factory):
+    """Job 1 has a moderate effusion, job 2 is refused, and job 3 is arriving."""
+    with request.param() as url:
+        bench = Bench(tmp_path_factory.mktemp("node"), database_url=url)
+        with closing(bench.database):
+            bench.run(chest(PatientName="MÜLLER^Zoë", StudyDate="20240131", SeriesInstanceUID="1.2.3"))
+            bench.run(chest(PatientName="山田^太郎", StudyDate="", AccessionNumber="5%_1.2", Modality="MR")[:1])
+            bench.send(chest(PatientName="Strauß", StudyDate="20240201", StudyInstanceUID="1.2.34")[:1])
+            yield bench
+
+
+def found(bench, search="", filters=EVERY_JOB):
+    with bench.database.read() as session:
+        return [job.id for job in desk.find_jobs(session, search, filters)]
+
+
+def test_a_search_sets_case_and_accents_aside_and_takes_only_whole_uids(bench):
+    searches = {"zoe, müller": [1], "muller": [1], "STRAUSS": [3], "山田": [2], "%": [2], "_": [2], "zoe\0": [1]}
+    searches |= {"1.2.3": [1], "1.2.34": [3], "1.2": [2], "zoe strauss": [], "chest": [3, 2, 1]}
+    assert {search: found(bench, search) for search in searches} == searches
+
+
+def test_filters_include_their_ends_and_no_study_without_a_date(bench):
+    assert found(bench, filters=Filters(until=date(2024, 1, 31))) == [1]
+    assert found(bench, filters=Filters(since=date(2024, 2, 1))) == [3]
+    assert found(bench, filters=Filters(states=[State.DONE, State.REFUSED])) == [2, 1]
+    assert [found(bench, filters=Filters(fluid=size)) for size in ("small", "moderate", "large")] == [[1], [1], []]
+
+
+def test_an_export_in_batches_has_each_job_once(bench, monkeypatch):
+    monkeypatch.setattr(export, "BATCH", 2)
+    every_job = catalogue.matching("", EVERY_JOB)
+    with bench.database.write() as session:
+        desk.record_export(session, every_job, "tester")
+    _, *rows = csv.reader("".join(export.as_csv(bench.database, every_job)).splitlines())
+    assert [row[:2] for row in rows] == [["3", "receiving"], ["2", "refused"], ["1", "done"]]
+
+
+def test_health_counts_the_jobs_and_knows_the_last_delivery(bench):
+    with bench.database.read() as session:
+        report = health.examine(session, bench.settings, bench.spool, [])
+    assert {state for state, count in report["jobs"].items() if count} == {"done", "refused", "receiving"}
+    assert report["usual_time_s"] == bench.jobs()[0]["took_s"]
+    assert (report["destinations"][0]["pending"], bool(report["destinations"][0]["last_delivery_at"])) == (0, True)
+
+
+def test_a_cell_that_a_spreadsheet_would_run_or_alter_is_marked_as_text():
+    marked = ["=1+1", "+1", "-1", "@A1", "\t=1", "'", "007", "1234567890123456", "1E5", "1.10", "3-4", "1/2/24", "MAR1"]
+    assert [export.as_text(cell) for cell in marked] == [f"'{cell}" for cell in marked]
+    plain = ["", "Doe^Jane", "A100", "4711", "20240131", "1.2.840.10008", "Mary", "1.0 B30f"]
+    assert [export.as_text(cell) for cell in plain] == plain
+    assert export.as_text("a;=1+1;b") == "a;'=1+1;b"

@@ -1,0 +1,171 @@
+"""The pages in Chromium. Any script error or breach of the content policy fails a test."""
+
+import re
+from io import BytesIO
+from itertools import chain
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from pleura.nets.labels import Label
+from pleura.node.jobs.indexing import index_arrivals
+from pleura.node.results.segments import SEGMENTS
+from pleura.node.synthetic import save_images
+from tests.node.bench import chest, same_study, small_phantom
+from tests.node.web.served import served
+
+MARKUP = "<img src=x onerror=alert(1)>\"'`{{7*7}}"
+JANE = {"PatientName": "Müller^Jane", "PatientID": "P-4711"}
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    """Jobs 1 and 2 are Jane's results, job 3 was passed over for 2, and job 4 is refused. No test changes them."""
+    http = {"viewer_url": "http://localhost:1/viewer?study={study_uid}&accession={accession}"}
+    with served(tmp_path_factory.mktemp("node"), http=http) as node:
+        node.run(chest(130.0, StudyDate="20240101", **JANE))
+        study = same_study() | JANE | {"AccessionNumber": "A 1&2", "StudyDate": "20240301"}
+        node.run(chain(chest(**study), chest(ConvolutionKernel="LUNG", SeriesNumber=2, **study)))
+        hostile = dict.fromkeys(("PatientName", "PatientID", "SeriesDescription", "StudyDescription"), MARKUP)
+        node.run(chest(Modality="MR", **hostile)[:1])
+        yield node
+
+
+@pytest.fixture(autouse=True)
+def _no_script_errors(page):
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+    yield
+    assert errors == []
+
+
+def catch_up(page):
+    """As when the user comes back to the tab, which spares waiting for the next round."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def test_a_study_is_traced_by_keyboard_and_its_name_is_in_no_url(node, page):
+    urls, rows = [], page.locator(".jobs tbody tr")
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(node.url)
+    page.keyboard.press("/")
+    page.keyboard.type("muller")
+    expect(rows).to_have_count(3)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export CSV").click()
+    assert download.value.path().read_text().count("\n") == 4
+    for key in ("/", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#notices")).to_contain_text("sharper, noisier kernel")
+    page.get_by_role("link", name="See the study's result").click()
+    expect(page.get_by_role("link", name="Open in viewer")).to_have_attribute(
+        "href", re.compile(r"=[\d.]+&accession=A%201%262$")
+    )
+    expect(page.locator(".chart [data-side=left] svg")).to_have_count(2)
+
+    page.go_back()
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("muller")
+    page.get_by_role("radio", name="Refused").check()
+    page.get_by_role("button", name="Clear the filters").click()
+    expect(rows).to_have_count(3)
+    page.get_by_role("searchbox").fill("nobody")
+    expect(page.get_by_text("the study has not arrived")).to_be_visible()
+    assert not re.search("ller|4711|nobody", " ".join([*urls, page.url]).replace(node.url, ""))
+
+
+def test_the_list_is_paged(node, page):
+    page.goto(f"{node.url}/?limit=1")
+    for button, job_id in (("Older", 3), ("Older", 2), ("Newer", 3), ("Newer", 4)):
+        page.get_by_role("button", name=button).click()
+        expect(page.locator(f"#job-{job_id}")).to_be_focused()
+    expect(page.get_by_role("button", name="Newer")).to_be_disabled()
+
+
+def test_the_viewer_draws_the_fluid_on_the_patients_left_and_follows_wheel_and_keys(node, page):
+    def picture():
+        return np.asarray(Image.open(BytesIO(canvas.screenshot())).convert("RGB"), int)
+
+    page.goto(f"{node.url}/jobs/2")
+    canvas, note = page.locator("canvas"), page.locator("[data-note=slice]")
+    volume, labels = small_phantom()
+    wettest = int(np.argmax((labels[::-1] == Label.LEFT_EFFUSION).sum(axis=(1, 2))))
+    expect(note).to_contain_text(f"Axial {wettest + 1} of 30")
+    box, outline = canvas.bounding_box(), (abs(picture() - SEGMENTS[Label.LEFT_EFFUSION].rgb) < 30).all(axis=2)
+    scale = min(box["width"] / 64, box["height"] / 48)
+    corner = np.array([box["height"] - 48 * scale, box["width"] - 64 * scale]) / 2
+    drawn, fluid = (np.argwhere(outline) - corner) / scale, np.argwhere(labels[::-1][wettest] == Label.LEFT_EFFUSION)
+    assert [*drawn.min(axis=0), *drawn.max(axis=0)] == pytest.approx(
+        [*fluid.min(axis=0), *fluid.max(axis=0) + 1], abs=0.4
+    )
+    assert drawn[:, 1].min() > 32
+    assert page.locator(".stage b", has_text="L").bounding_box()["x"] > box["x"] + box["width"] / 2
+
+    row, column = fluid[len(fluid) // 2]
+    y, x = corner + (np.array([row, column]) + 0.5) * scale
+    canvas.hover(position={"x": x, "y": y})
+    expect(page.locator("[data-note=pixel]")).to_have_text(
+        f"Left pleural effusion {volume.hu[::-1][wettest, row, column]} HU"
+    )
+    page.mouse.wheel(0, 120)
+    expect(note).to_contain_text(f"Axial {wettest + 2} of")
+    for key in ("PageUp", "o", "2"):
+        page.keyboard.press(key)
+    expect(note).to_contain_text(f"Axial {wettest - 8} of")
+    expect(page.locator("[data-note=window]")).to_have_text("W 1500 C -600")
+    plain = picture()
+    assert np.ptp(plain[60:-60, 100:-100], axis=2).max() == 0
+    y, x = (corner + np.array([20.5, 20.5]) * scale).astype(int)
+    assert plain[y, x, 0] == pytest.approx(255 * (volume.hu[::-1][wettest - 9, 20, 20] + 1350) / 1500, abs=12)
+
+
+def test_headers_stay_text_and_no_page_is_wider_than_a_phone(node, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path, times in {"/": 3, "/jobs/4": 4, "/jobs/2": 0, "/health": 0, "/docs": 0}.items():
+        assert page.goto(node.url + path).ok
+        assert (page.locator("main").inner_text().count(MARKUP), page.locator("main img").count()) == (times, 0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(serve, page, tmp_path):
+    node = serve(destinations={"share": {"kind": "folder", "path": tmp_path / "share"}})
+    save_images(chest(), tmp_path / "study" / "ct")
+    (tmp_path / "study" / "notes.txt").write_text("hello")
+    page.goto(node.url)
+    expect(page.get_by_text("No study has arrived yet")).to_be_visible()
+    devtools, files = page.context.new_cdp_session(page), {"items": [], "files": [str(tmp_path / "study")]}
+    for step in ("dragEnter", "dragOver", "drop"):
+        event = {"type": step, "x": 600, "y": 400, "data": files | {"dragOperationsMask": 1}}
+        devtools.send("Input.dispatchDragEvent", event)
+    expect(page.locator("#upload")).to_contain_text(re.compile("taken 30 DICOM files.*Skipped 1 file: not DICOM", re.S))
+    index_arrivals(node.spool, node.database)
+    page.get_by_role("row", name="Receiving").get_by_role("link").click()
+    page.wait_for_url("**/jobs/1")
+
+    node.run()
+    catch_up(page)
+    expect(page.locator("[data-note=slice]")).to_contain_text("Axial")
+    expect(page.locator("#deliveries")).to_contain_text("SEG pending")
+    (tmp_path / "share").mkdir()
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#timeline")).to_contain_text("Retried")
+    node.deliver()
+    catch_up(page)
+    expect(page.locator("#heading")).to_contain_text("Done")
+    page.get_by_role("button", name="Run again").click()
+    page.get_by_role("button", name="Send a new result").click()
+    page.wait_for_url("**/jobs/2")
+    assert node.states() == ["done", "receiving"]
+
+
+def test_a_page_says_when_the_node_is_out_of_reach_and_recovers(node, page):
+    page.goto(f"{node.url}/health")
+    page.context.set_offline(True)
+    catch_up(page)
+    expect(page.locator("#connection")).to_contain_text("can't be reached")
+    expect(page.locator("#readiness")).to_be_hidden()
+    page.context.set_offline(False)
+    expect(page.locator("#readiness")).to_be_visible()

@@ -1,0 +1,27 @@
+from pleura.node.findings import Side
+from pleura.node.web.chart import Chart
+
+
+def result(day, status, volume_ml, weights="1"):
+    side = {"lung_ml": 2000, "lung_status": "measured", "effusion_status": status, "effusion_ml": volume_ml}
+    about = {"study_date": f"2024-01-{day:02}", "models": {"effusion": weights}, "warnings": []}
+    return {"id": day, "result": {"right": side, "left": side, **about}}
+
+
+def test_a_side_that_was_not_assessed_has_no_point_and_a_doubtful_slope_is_marked():
+    volumes = [
+        ("measured", 780),
+        ("not_assessed", None),
+        ("none_detected", 0),
+        ("measured", 200, "2"),
+        ("at_least", 400, "2"),
+    ]
+    chart = Chart.of([result(day, *each) for day, each in enumerate(volumes, 1)])
+    assert [(point.x, point.y) for point in chart.points(Side.LEFT)] == [(3, 2.5), (50, 100), (73.5, 75), (97, 50)]
+    assert [is_sure for *_, is_sure in chart.lines(Side.LEFT)] == [True, False, False]
+    assert chart.levels() == [(100, 0), (75, 200), (50, 400), (25, 600), (0, 800)]
+
+
+def test_dry_studies_of_one_day_can_be_drawn():
+    chart = Chart.of([result(1, "none_detected", 0)] * 2)
+    assert ([(point.x, point.y) for point in chart.points(Side.RIGHT)], len(chart.dates())) == ([(50, 100)] * 2, 1)

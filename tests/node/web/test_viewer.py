@@ -1,0 +1,89 @@
+import subprocess
+import sys
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from pleura.nets.labels import Label
+from pleura.nets.phantom import chest_phantom
+from pleura.nets.volume import Grid, Volume
+from pleura.node.jobs.retention import delete_expired
+from pleura.node.synthetic import ct_images
+from pleura.node.web.viewer.hanging import Hanging
+from tests.node.bench import PhantomLabels, chest
+
+DIRECTIONS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
+EDGES = ("left", "right", "top", "bottom", "first", "last")
+USUAL = {"axial": "RLAPHF", "coronal": "RLHFAP", "sagittal": "APHFRL"}
+
+
+def test_any_orientation_hangs_as_usual_and_each_marker_points_where_it_says():
+    random = np.random.default_rng(0)
+    for axes, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        tilt = Rotation.from_rotvec(random.uniform(-20, 20, 3), degrees=True).as_matrix()
+        steps_mm = tilt @ np.eye(3)[:, axes] * signs * random.uniform(0.5, 5, 3)
+        grid = Grid.from_affine(np.column_stack([steps_mm, np.zeros(3)]), (3, 4, 5))
+        hanging = Hanging.of(grid)
+        shown = np.stack([hanging.turned(plane) for plane in np.arange(60).reshape(grid.shape)[hanging.order]])
+        at_mm = grid.positions_mm(*np.unravel_index(shown, grid.shape))
+        assert "".join(hanging.markers[edge][0] for edge in EDGES) == USUAL[hanging.plane]
+        for edge, voxel in {"right": (0, 0, 1), "bottom": (0, 1, 0), "last": (1, 0, 0)}.items():
+            step_mm = at_mm[voxel] - at_mm[0, 0, 0]
+            assert all(step_mm @ DIRECTIONS[letter] > 0 for letter in hanging.markers[edge])
+        assert (shown.shape[1:], hanging.right_mm) == (hanging.shape, pytest.approx(at_mm[0, 0, 1] - at_mm[0, 0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("axes", "flipped", "as_shown"),
+    [((0, 2, 1), (1, 2), lambda array: array[::-1]), ((1, 0, 2), (0, 2), lambda array: array[::-1].swapaxes(0, 1))],
+    ids=["axial, stored sideways and mirrored", "coronal, stored upside down and mirrored"],
+)
+def test_the_slices_are_the_patients_own_with_the_labels_of_the_seg(serve, axes, flipped, as_shown):
+    """Its frames end within a byte of the SEG."""
+    volume, labels = chest_phantom(shape=(31, 45, 63), spacing_mm=(9.4, 6, 5.5))
+    at_mm = volume.grid.positions_mm(*np.indices(volume.grid.shape))
+    hu, stored_labels, at_mm = (
+        np.flip(each.transpose(*axes, *range(3, each.ndim)), flipped) for each in (volume.hu, labels, at_mm)
+    )
+    stored = Volume(
+        hu, Grid(at_mm[:, 0, 0], at_mm[0, 1, 0] - at_mm[0, 0, 0], at_mm[0, 0, 1] - at_mm[0, 0, 0], *hu.shape[1:])
+    )
+    node = serve()
+    node.segmenter = PhantomLabels([(stored, stored_labels)])
+    (job,) = node.run(ct_images(stored))
+
+    guide = node.get("/api/jobs/1/slices").json()
+    planes = [np.frombuffer(node.get(f"/api/jobs/1/slices/{n}").content, "<u2") for n in range(guide["count"])]
+    shown = np.reshape(planes, (-1, guide["rows"], guide["columns"]))
+    assert np.array_equal((shown & 0x1FFF).astype(int) - 1024, as_shown(volume.hu))
+    assert np.array_equal(shown >> 13, as_shown(labels))
+    assert guide["pixel_mm"] == pytest.approx([6 if guide["plane"] == "axial" else 9.4, 5.5])
+    (fluid,) = (segment for segment in guide["segments"] if segment["slice_ml"])
+    assert (fluid["label"], sum(fluid["slice_ml"])) == (
+        Label.LEFT_EFFUSION,
+        pytest.approx(job["result"]["left"]["effusion_ml"], abs=0.1),
+    )
+
+
+def test_once_the_images_are_deleted_the_page_says_so_and_keeps_the_findings(serve):
+    node = serve(spool={"keep_images_hours": 0})
+    node.run(chest())
+    assert node.get("/api/jobs/1/slices/0").status_code == 200
+    delete_expired(node.database, node.spool, node.settings)
+    assert [node.get(f"/api/jobs/1/{path}").status_code for path in ("slices/0", "results.zip")] == [410, 200]
+    page = node.get("/jobs/1").text
+    assert [text in page for text in ("no longer here", "Greatest depth", "Run again", "<slice-viewer")] == [1, 1, 0, 0]
+
+
+def test_showing_slices_imports_no_torch(serve):
+    node = serve()
+    node.run(chest())
+    script = (
+        "import sys, pathlib, pleura.node.service; from pleura.node.web.viewer.slices import Slices;"
+        "spool = pathlib.Path(sys.argv[1]);"
+        "Slices(spool.glob('series/*/images/*'), next(spool.rglob('seg.dcm'))).pixels(0);"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, node.spool.root], check=True)
