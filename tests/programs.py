@@ -5,6 +5,7 @@ A test whose program is not installed is skipped.
 
 import io
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -17,10 +18,23 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc, free_port
+from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc
 
 ORTHANC_PLUGINS = Path("/usr/share/orthanc/plugins")
 OHIF = Path(sys.prefix, "ohif")
+
+_FIRST_PORT = 12_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+_PORTS = iter(random.SystemRandom().sample(range(_FIRST_PORT, _FIRST_PORT + 2000), 2000))
+
+
+def free_port():
+    """One that stays free while its server is down: the kernel hands out none so low, and each worker has its own."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is left")
+
+
 VIEWER_SETTINGS = Path(__file__).parents[1] / "deploy/viewer"
 
 
@@ -56,7 +70,8 @@ class Orthanc(PrivateOrthanc):
         if not find_orthanc() or not all(path.exists() for path in paths):
             pytest.skip("needs Debian's orthanc, orthanc-dicomweb and orthanc-python")
         self.dicom_port = free_port()
-        defaults = {"Plugins": list(map(str, paths)), "DicomServerEnabled": dicom, "DicomPort": self.dicom_port}
+        ports = {"DicomPort": self.dicom_port, "HttpPort": free_port()}
+        defaults = {"Plugins": list(map(str, paths)), "DicomServerEnabled": dicom} | ports
         super().__init__(folder, **defaults | configuration)
 
     def find(self, level, **query):

@@ -1,7 +1,7 @@
 from typer.testing import CliRunner
 
 from pleura.cli import app
-from pleura.node.private_orthanc import free_port
+from tests.programs import free_port
 
 
 def doctor(folder, *arguments, **environment):

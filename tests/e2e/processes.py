@@ -12,10 +12,9 @@ from pleura.nets.phantom import chest_phantom
 from pleura.node.jobs import desk, reports, roster
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.tables import UNFINISHED
-from pleura.node.private_orthanc import free_port
 from pleura.node.settings import load_settings
 from pleura.node.synthetic import write_series
-from tests.programs import storescu, wait_for
+from tests.programs import free_port, storescu, wait_for
 
 PLEURA = Path(sys.executable).with_name("pleura")
 

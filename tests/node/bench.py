@@ -20,9 +20,9 @@ from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_verdicts
 from pleura.node.jobs.review import Review
 from pleura.node.jobs.tables import now
-from pleura.node.private_orthanc import free_port
 from pleura.node.settings import Settings
 from pleura.node.synthetic import ct_images
+from tests.programs import free_port
 
 SLICES = 30
 HALF = SLICES // 2

@@ -9,13 +9,12 @@ from pleura.node.connections import Unavailable
 from pleura.node.delivery import Parcel, outlet_for
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.database import Database
-from pleura.node.private_orthanc import free_port
 from pleura.node.settings.peers import DicomDestination, DicomwebDestination
 from pleura.node.synthetic import save_images
 from pleura.node.web.app import make_app
 from pleura.node.web.server import WebServer
 from tests.node.bench import chest, listening, make_settings
-from tests.programs import program, storescu
+from tests.programs import free_port, program, storescu
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ from typer.testing import CliRunner
 from pleura.cli import app
 from pleura.node.jobs import fetching
 from pleura.node.jobs.queue import FETCHED, LIVE
-from pleura.node.private_orthanc import free_port
 from tests.node.bench import HALF, Bench, chest, encoded, listening, same_study
-from tests.programs import Orthanc
+from tests.programs import Orthanc, free_port
 
 NODE_PORT = free_port()
 MARCH = same_study() | {"AccessionNumber": "MARCH", "StudyDate": "20200301"}
