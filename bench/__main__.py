@@ -1,15 +1,36 @@
 """`python -m bench [NAME...]`: time pleura beside its peers, and print a table."""
 
+import os
+import platform
+import re
+import sys
+import traceback
+from dataclasses import replace
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bench.peers import installed
 from bench.rows import HEADING, line
 from bench.session import Session
 
-BENCHMARKS = ("end_to_end", "stages", "receiving")
+BENCHMARKS = (
+    "end_to_end",
+    "stages",
+    "throughput",
+    "gpu",
+    "without_networks",
+    "receiving",
+    "stow",
+    "memory",
+    "cold",
+    "job_list",
+    "research",
+    "training",
+)
 """Modules of this package, in the order in which they run."""
 
 
@@ -30,10 +51,29 @@ def main(
     if unknown := set(names or ()) - set(BENCHMARKS):
         raise typer.BadParameter(f"There is no benchmark called {min(unknown)}.", param_hint="NAME")
     session = Session(folder.resolve(), data and data.resolve(), peers, rehearse, 1 if rehearse else repeats)
-    print(HEADING)
-    for name in names or BENCHMARKS:
+    if peers and set(names or BENCHMARKS) & {"end_to_end", "gpu", "without_networks"}:
+        installed(session)
+    print(f"{_machine()} Inputs: {'real chests' if data else 'phantoms, which flatter pleura'}.\n\n{HEADING}")
+    failed = [name for name in names or BENCHMARKS if not _run(name, session)]
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}.")
+
+
+def _run(name: str, session: Session) -> bool:
+    """Whether it ended well. A fault in one must not cost the minutes that the others take."""
+    try:
         for row in import_module(f"bench.{name}").run(session):
-            print(line(row), flush=True)
+            print(line(replace(row, target=None) if session.rehearsal else row), flush=True)
+    except Exception:
+        traceback.print_exc()
+        return False
+    return True
+
+
+def _machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {models[0]}, Python {platform.python_version()}, torch {version('torch')}."
 
 
 if __name__ == "__main__":

@@ -1,89 +1,53 @@
 """From the last image received to the results in Orthanc, against lungmask's network alone."""
 
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
-from statistics import median
 
-from pydicom import dcmread
+import numpy as np
 
-from bench.inputs import as_new_study
-from bench.node import Node, serving, wait_until
+from bench.chart import draw_chart
+from bench.peers import run_peer
 from bench.rows import Row
-from bench.session import Session, check
-from pleura.node.private_orthanc import PrivateOrthanc
+from bench.session import Session
+from bench.site import Journey, open_site
+from bench.stages import stages
+from pleura.node.series import read_stack
 
-SCANS = ((110, 3, 20), (300, 1, 40))
-"""Slices, their step in mm, and the target."""
-RESULTS = ["CT", "SEG", "SR"]
-
-
-@dataclass(frozen=True)
-class Site:
-    """A node, and the Orthanc that it delivers to. Only results are ever stored there."""
-
-    node: Node
-    orthanc: PrivateOrthanc
-
-    def stored(self) -> int:
-        return int(self.orthanc.request("GET", "/statistics").json()["CountInstances"])
-
-    def check_results(self, study_uid: str, slices: int) -> None:
-        query = {"Level": "Instance", "Query": {"StudyInstanceUID": study_uid}}
-        found = self.orthanc.request("POST", "/tools/find", json=query).json()
-        results = [dcmread(BytesIO(self.orthanc.request("GET", f"/instances/{one}/file").content)) for one in found]
-        segs = [result for result in results if result.Modality == "SEG"]
-        check(len(results) == len(RESULTS) and len(segs) == 1, "Orthanc doesn't hold one of each result")
-        check(len(segs[0].ReferencedSeriesSequence[0].ReferencedInstanceSequence) == slices, "the SEG lacks slices")
-        check(segs[0].PixelData.strip(b"\0"), "the SEG is empty")
-
-
-@dataclass(frozen=True)
-class Journey:
-    """Of one study, in seconds since its last image was acknowledged."""
-
-    sent_s: float
-    """When the first image was sent, and so negative."""
-    events: list[tuple[float, str]]
-    stored_s: float
-
-    def __str__(self) -> str:
-        events = [f"{kind} {at_s:.2f}" for at_s, kind in self.events if at_s > 0]
-        return ", ".join([f"first image {self.sent_s:.2f}", *events, f"in Orthanc {self.stored_s:.2f}"])
+TARGETS = {(110, 3): 20, (300, 1): 40}
+"""By the slices and their step in mm."""
 
 
 def run(session: Session) -> Iterator[Row]:
+    series = {scan: [session.series(*scan, case) for case in range(session.repeats)] for scan in TARGETS}
     with open_site(session) as site:
-        for slices, step_mm, target in SCANS:
-            series = [session.series(slices, step_mm, case) for case in range(session.repeats)]
-            journeys = [follow(session, site, paths) for paths in series]
-            work = f"Last image to results in Orthanc, {slices} slices of {step_mm} mm"
-            note = "; ".join(map(str, journeys))
-            yield Row(work, median(one.stored_s for one in journeys), target=target, peer="lungmask", note=note)
+        journeys = {scan: sorted(map(site.follow, series[scan]), key=lambda one: one.stored_s) for scan in TARGETS}
+    bars = {}
+    for (slices, step_mm), found in journeys.items():
+        middle = found[len(found) // 2]
+        theirs = lungmask_seconds(session, series[slices, step_mm][0], "cpu")
+        work = f"Last image to results in Orthanc, {slices} slices of {step_mm} mm"
+        note = f"{found[0].stored_s:.2f} to {found[-1].stored_s:.2f} s; {middle}"
+        yield Row(work, middle.stored_s, "s", "lungmask's network", theirs, TARGETS[slices, step_mm], note)
+        bars[f"{slices} slices: the job"] = _phases(middle)
+        bars[f"{slices} slices: its analysis"] = {
+            stage: lap.wall_s for stage, lap in stages(session, slices, step_mm).items()
+        }
+    draw_chart(bars, session.folder / "job-time.svg")
 
 
-@contextmanager
-def open_site(session: Session, *flags: str) -> Iterator[Site]:
-    with (
-        session.scratch() as folder,
-        PrivateOrthanc(folder / "orthanc") as orthanc,
-        serving(folder / "node", "--orthanc", orthanc.url, *(flags or ("--device", "cpu"))) as node,
-    ):
-        yield Site(node, orthanc)
-
-
-def follow(session: Session, site: Site, series: list[Path]) -> Journey:
+def lungmask_seconds(session: Session, paths: list[Path], device: str) -> float | None:
+    """Of one patient only: it takes minutes, and does the same arithmetic on any slice."""
+    if not session.peers:
+        return None
     with session.scratch() as folder:
-        paths = as_new_study(series, folder)
-        study_uid = dcmread(paths[0]).StudyInstanceUID
-        expected = site.stored() + len(RESULTS)
-        first = time.time()
-        site.node.send(paths)
-        last = time.time()
-        wait_until(lambda: site.stored() >= expected)
-        stored = time.time()
-    site.check_results(study_uid, len(paths))
-    return Journey(first - last, [(at - last, kind) for at, kind in site.node.timeline(study_uid)], stored - last)
+        np.save(folder / "hu.npy", read_stack(paths).volume.hu[: 4 if session.rehearsal else None])
+        return float(run_peer(session, "lungmask_network", folder / "hu.npy", device))
+
+
+def _phases(journey: Journey) -> dict[str, float]:
+    analysed_s, published_s = journey.at_s("analysed"), journey.at_s("published")
+    return {
+        "Lull, queue and analysis": analysed_s,
+        "Waiting for quiet": published_s - analysed_s,
+        "Delivery": journey.stored_s - published_s,
+    }

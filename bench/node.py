@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import requests
 from sqlalchemy import select
@@ -34,10 +35,23 @@ class Node:
         """Returns once the last image is acknowledged."""
         storescu(self.dicom_port, paths)
 
+    def request(self, method: str, path: str, **arguments: Any) -> requests.Response:
+        with requests.Session() as http:
+            http.trust_env = False
+            response = http.request(method, self.url + path, timeout=PATIENCE_S, **arguments)
+        response.raise_for_status()
+        return response
+
+    def database(self) -> Database:
+        return Database(Settings(data_dir=self.data_dir))
+
+    def jobs_done(self) -> int:
+        return len(self.request("GET", "/api/jobs?state=done").json()["jobs"])
+
     def timeline(self, study_uid: str) -> list[tuple[float, str]]:
         """The events of a study's jobs, each with its time as `time.time` gives it."""
         events = select(Event).join(Job).join(Series).join(Study).where(Study.uid == study_uid).order_by(Event.id)
-        with closing(Database(Settings(data_dir=self.data_dir))) as database:
+        with closing(self.database()) as database:
             return [(event.at.timestamp(), event.kind) for event in database.column(events)]
 
 
@@ -78,9 +92,7 @@ def wait_until(condition: Callable[[], object], poll_s: float = POLL_S) -> None:
 
 
 def _is_healthy(node: Node) -> bool:
-    with requests.Session() as http:
-        http.trust_env = False
-        try:
-            return http.get(f"{node.url}/healthz", timeout=PATIENCE_S).ok
-        except requests.ConnectionError:
-            return False
+    try:
+        return node.request("GET", "/healthz").ok
+    except (requests.ConnectionError, requests.HTTPError):
+        return False

@@ -1,6 +1,5 @@
 """What a benchmark reports, and the table that is made of it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -39,12 +38,8 @@ class Row:
 HEADING = "| Work | pleura | Peer | Peer's | Ratio | Target | Note |\n|---|--:|---|--:|--:|---|---|"
 
 
-def table(rows: Iterable[Row]) -> str:
-    """In Markdown."""
-    return "\n".join([HEADING, *map(line, rows)])
-
-
 def line(row: Row) -> str:
+    """In Markdown, under `HEADING`."""
     ours, theirs = (
         "not measured" if value is None else f"{_figure(value)} {row.unit}" for value in (row.ours, row.theirs)
     )

@@ -1,13 +1,17 @@
 """What every benchmark is given."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench import inputs
+
+REHEARSAL_SLICES = 36
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,30 @@ class Session:
 
         Each `case` is another patient. `inputs.as_new_study` makes a copy that a receiver has not seen.
         """
-        name = f"{'real' if self.data else 'phantom'}-{case}-{slices}x{step_mm:g}"
+        if self.rehearsal and slices > REHEARSAL_SLICES:
+            slices, step_mm = REHEARSAL_SLICES, 9
+        write = partial(inputs.write_chest, data=self.data, case=case, slices=slices, step_mm=step_mm)
+        return sorted(self.made(f"{self._kind}-{case}-{slices}x{step_mm:g}", write).iterdir())
+
+    def labelled(self) -> Path:
+        """A folder of NIfTI images of 110 slices with their labels, as `pleura data import` takes it."""
+        count = 1 if self.rehearsal else 4
+        return self.made(f"{self._kind}-labelled-{count}", partial(inputs.write_labelled, data=self.data, count=count))
+
+    def made(self, name: str, write: Callable[[Path], object]) -> Path:
+        """The folder that `write` makes, in this run or an earlier one."""
         folder = self.folder / "inputs" / name
         if not folder.exists():
             with self.scratch() as scratch:
-                inputs.write_chest(scratch / name, self.data, case, slices, step_mm)
+                write(scratch / name)
+                os.sync()  # No timing should wait for this to reach the disk.
                 folder.parent.mkdir(exist_ok=True)
                 (scratch / name).rename(folder)
-        return sorted(folder.iterdir())
+        return folder
+
+    @property
+    def _kind(self) -> str:
+        return "real" if self.data else "phantom"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -1,7 +1,10 @@
 """Where a warm worker's time goes."""
 
+import gc
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -10,27 +13,49 @@ from bench.session import Session
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.segmenter import Segmenter
 from pleura.node.findings import measure
-from pleura.node.results import write_results
+from pleura.node.results import warm_up, write_results
 from pleura.node.series import survey
 
 
+@dataclass(frozen=True)
+class Lap:
+    wall_s: float
+    cpu_s: float
+
+
 def run(session: Session) -> Iterator[Row]:
-    segmenter = Segmenter.load(device="cpu")
-    segmenter(chest_phantom()[0])
     for slices, step_mm in ((110, 3), (300, 1)):
-        runs = [_stages(session, session.series(slices, step_mm, case), segmenter) for case in range(session.repeats)]
-        for stage in runs[0]:
-            wall_s, cpu_s = (median(times[stage][clock] for times in runs) for clock in (0, 1))
-            yield Row(f"{stage}, {slices} slices", wall_s, note=f"{cpu_s:.2f} CPU s")
+        for stage, lap in stages(session, slices, step_mm).items():
+            yield Row(f"{stage}, {slices} slices", lap.wall_s, note=f"{lap.cpu_s:.2f} CPU s")
 
 
-def _stages(session: Session, paths: list[Path], segmenter: Segmenter) -> dict[str, tuple[float, float]]:
-    times, last = {}, (time.perf_counter(), time.process_time())
+@cache
+def stages(session: Session, slices: int, step_mm: float) -> dict[str, Lap]:
+    runs = [_laps(session, session.series(slices, step_mm, case)) for case in range(session.repeats)]
+    return {
+        stage: Lap(median(laps[stage].wall_s for laps in runs), median(laps[stage].cpu_s for laps in runs))
+        for stage in runs[0]
+    }
+
+
+@cache
+def warm_segmenter(device: str = "cpu") -> Segmenter:
+    """This process is then as a worker is when it takes its first job."""
+    segmenter = Segmenter.load(device=device)
+    segmenter(chest_phantom()[0])
+    warm_up()
+    gc.freeze()
+    return segmenter
+
+
+def _laps(session: Session, paths: list[Path]) -> dict[str, Lap]:
+    segmenter = warm_segmenter()
+    laps, last = {}, Lap(time.perf_counter(), time.process_time())
 
     def lap(stage: str) -> None:
         nonlocal last
-        now = time.perf_counter(), time.process_time()
-        times[stage], last = (now[0] - last[0], now[1] - last[1]), now
+        now = Lap(time.perf_counter(), time.process_time())
+        laps[stage], last = Lap(now.wall_s - last.wall_s, now.cpu_s - last.cpu_s), now
 
     candidate = survey(paths).candidates[0]
     lap("Headers")
@@ -43,4 +68,4 @@ def _stages(session: Session, paths: list[Path], segmenter: Segmenter) -> dict[s
     with session.scratch() as folder:
         write_results(stack, labels, findings, folder, models=segmenter.versions)
         lap("Writing")
-    return times
+    return laps

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Grid
@@ -29,14 +30,18 @@ def write_label_file(grid: Grid, labels: LabelMap, shown: Sequence[Label], path:
 
     kept = np.zeros(256, np.uint8)
     kept[list(shown)] = shown
+    nibabel.save(to_nifti(np.stack([kept[plane] for plane in labels]), even), path)
+    return warnings
+
+
+def to_nifti(values: NDArray, even: Grid) -> nibabel.Nifti1Image:
     affine = np.eye(4)
     slice_step_mm = even.origins_mm[1] - even.origins_mm[0]
     affine[:3] = np.transpose([even.column_step_mm, even.row_step_mm, slice_step_mm, even.origins_mm[0]])
-    image = nibabel.Nifti1Image(np.stack([kept[plane] for plane in labels]).T, LPS_TO_RAS @ affine)
+    image = nibabel.Nifti1Image(values.T, LPS_TO_RAS @ affine)
     image.header.set_xyzt_units("mm")
     image.set_sform(image.affine, "scanner")
-    nibabel.save(image, path)
-    return warnings
+    return image
 
 
 def _evenly_spaced(grid: Grid, slices: int) -> Grid:

@@ -62,7 +62,8 @@ def skim(start: bytes) -> Skimmed | None:
 
 def _elements(data: bytes, at: int, stop_tag: int, implicit: bool) -> tuple[Elements, int]:
     """Those from `at` on whose tags are below `stop_tag`, and the offset of the next."""
-    elements, last_tag = {}, 0x0001FFFF
+    elements: Elements = {}
+    last_tag = 0x0001FFFF
     while True:
         group, number, _ = _IMPLICIT.unpack_from(data, at)
         if group << 16 | number >= stop_tag:
