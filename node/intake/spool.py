@@ -17,6 +17,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from io import BufferedWriter, FileIO
 from pathlib import Path
@@ -67,6 +68,10 @@ class Draft(BufferedWriter):
 class Arrival:
     path: Path
     sender: str
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromtimestamp(int(self.path.name.partition("-")[0]) / 1e9, UTC)
 
 
 class Spool:

@@ -62,7 +62,8 @@ def _record(session: Session, images: Sequence[Labelled]) -> None:
         series.study.complete = False
         reopen(job)
     series.sender = sender
-    series.received_at = series.idle_since = series.study.received_at = now()
+    series.received_at = series.idle_since = now()
+    series.study.received_at = max(series.study.received_at, images[-1].arrival.at)
     if job is not before:
         session.flush()
         log.info("Job %d: receiving from %s", job.id, sender)
@@ -71,7 +72,8 @@ def _record(session: Session, images: Sequence[Labelled]) -> None:
 def _series(session: Session, image: Labelled) -> Series:
     series = session.scalar(select(Series).filter_by(identity=image.series["identity"]))
     if series is None:
-        study = session.scalar(select(Study).filter_by(identity=image.study["identity"])) or Study(**image.study)
+        study = session.scalar(select(Study).filter_by(identity=image.study["identity"]))
+        study = study or Study(**image.study, received_at=image.arrival.at)
         series = Series(study=study, sender=image.arrival.sender, **image.series)
         session.add(series)
         session.flush()
