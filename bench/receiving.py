@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -93,6 +94,15 @@ def _to_node(node: Node, name: str, load: Load) -> Timings:
 
 
 def _orthanc(folder: Path, loads: dict[str, Load]) -> Timings:
+    """From eight senders it now and then refuses an image, which leaves no time to compare; it gets a second try."""
+    try:
+        yield from list(_new_orthanc(folder / "first", loads))
+    except subprocess.CalledProcessError:
+        print(f"Orthanc refused an image:\n{(folder / 'first/orthanc.log').read_text()[-2000:]}", file=sys.stderr)
+        yield from _new_orthanc(folder / "second", loads)
+
+
+def _new_orthanc(folder: Path, loads: dict[str, Load]) -> Timings:
     port = free_port()
     with PrivateOrthanc(folder, DicomServerEnabled=True, DicomPort=port, **TUNED):
         for name in (ALONE, TOGETHER):

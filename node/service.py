@@ -1,8 +1,10 @@
 """Puts the parts of the node together, starts them, and drains them."""
 
 import fcntl
+import gc
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -108,6 +110,7 @@ def running_node(settings: Settings) -> Iterator[Node]:
         spool = Spool.prepare(settings)
         database = held.enter_context(closing(Database(settings, create=True)))
         node = Node(settings, spool, database, held.enter_context(closing(Queue(database))))
+        held.enter_context(_senders_first())
         node.start()
         held.callback(node.drain)
         yield node
@@ -139,6 +142,19 @@ def stop_request() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, request)
     return requested
+
+
+@contextmanager
+def _senders_first() -> Iterator[None]:
+    """The listener shares the GIL with indexing, and a sender waits whenever the listener does."""
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(0.0001)  # A slice takes the GIL some thirty times, and would wait up to 5 ms for each.
+    gc.freeze()  # Or each full collection walks all that the libraries hold.
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(usual_s)
 
 
 @contextmanager
