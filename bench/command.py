@@ -44,6 +44,13 @@ def segment(session: Session, source: Path) -> Cost:
     return cost
 
 
+def import_data(source: Path, out: Path) -> Cost:
+    """`source` is from `Session.labelled`."""
+    cost = pleura("data", "import", source, "--out", out, "--label", "pleura", "--effusion-labels", "expert")
+    check(len(list(out.glob("*.npz"))) == len(list(source.glob("images/*"))), f"a case was left out:\n{cost.output}")
+    return cost
+
+
 def imports_torch(*arguments: object) -> bool:
     command = [sys.executable, "-X", "importtime", str(PLEURA), *map(str, arguments)]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

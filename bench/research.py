@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench.command import pleura
+from bench.command import import_data, pleura
 from bench.rows import Row
 from bench.session import Session, check
 
@@ -12,8 +12,7 @@ def run(session: Session) -> Iterator[Row]:
     source = session.labelled()
     count = len(list(source.glob("images/*")))
     with session.scratch() as folder:
-        cost = pleura("data", "import", source, "--out", folder / "data", "--effusion-labels", "expert")
-        check(len(list(folder.glob("data/*.npz"))) == count, f"a case was not imported:\n{cost.output}")
+        cost = import_data(source, folder / "data")
         yield Row(
             f"`pleura data import`, {count} NIfTI cases of 110 slices", cost.seconds, note=f"{cost.peak_gib:.2f} GiB"
         )

@@ -11,7 +11,7 @@ from bench.site import open_site
 
 def run(session: Session) -> Iterator[Row]:
     with open_site(session) as site:
-        for slices, step_mm, each_patient in ((110, 3, 3), (300, 1, 2)):
+        for slices, step_mm, each_patient in ((110, 3, 2), (300, 1, 1)):
             with session.scratch() as folder:
                 studies = [
                     as_new_study(session.series(slices, step_mm, number % session.repeats), folder / str(number))

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
-from bench.command import pleura
+from bench.command import import_data
 from bench.rows import Row
 from bench.session import Session
 from pleura.nets.registry import Registry
@@ -22,11 +23,10 @@ WARM_UP_STEPS = 3
 
 def run(session: Session) -> Iterator[Row]:
     labelled = session.labelled()
-    stated = ("--effusion-labels", "expert")
-    data = session.made(f"{labelled.name}-set", lambda out: pleura("data", "import", labelled, "--out", out, *stated))
+    data = session.made(f"{labelled.name}-set", partial(import_data, labelled))
     for name in ("lung", "effusion"):
         with session.scratch() as runs:
-            data_s, step_s = _step_seconds(name, Dataset(data), 3 if session.rehearsal else 18, runs)
+            data_s, step_s = _step_seconds(name, Dataset(data), 3 if session.rehearsal else 12, runs)
         note = f"{1000 * data_s:.0f} of {1000 * step_s:.0f} ms"
         yield Row(
             f"Data's share of a training step, {name}", 100 * data_s / step_s, "%", target=TARGET_PERCENT, note=note

@@ -12,7 +12,7 @@ from lungmask.resunet import UNet
 
 R231 = {"n_classes": 3, "padding": True, "depth": 5, "up_mode": "upsample", "batch_norm": True, "residual": False}
 BATCH = {"cpu": 1, "cuda": 20}
-"""As its own command line sets them."""
+"""As its own command line sets them. On a CPU, larger batches are slower."""
 
 
 def network_seconds(hu: np.ndarray, device: str, weights: Path) -> float:
