@@ -8,6 +8,7 @@ from typing import Any
 
 from pynetdicom import AE, _config, build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import PresentationContext
 from requests import Response, Session
 from requests.auth import HTTPBasicAuth
@@ -109,6 +110,7 @@ def associate(peer: DicomPeer, calling: str, contexts: list[PresentationContext]
     entity.connection_timeout = min(CONNECT_TIMEOUT_S, peer.timeout_s)
     entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = peer.timeout_s
     place = f"{peer.ae_title} at {peer.host}:{peer.port}"
+    answers: set[type] = set()
 
     def tune(event: evt.Event) -> None:
         connection = event.assoc.dul.socket.socket  # type: ignore[union-attr]
@@ -121,11 +123,11 @@ def associate(peer: DicomPeer, calling: str, contexts: list[PresentationContext]
             contexts,
             ae_title=peer.ae_title,
             tls_args=(_client_context(peer.tls), peer.host) if peer.tls else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune), (evt.EVT_PDU_RECV, lambda event: answers.add(type(event.pdu)))],
         )
     except OSError as error:
         raise Unavailable(f"{place} can't be reached ({_root_cause(error)})") from None
-    if association.is_rejected:
+    if A_ASSOCIATE_RJ in answers:  # pynetdicom takes a very prompt rejection for a failure to connect.
         raise Unavailable(f"{place} rejected the association; make the AE title {calling} known there")
     if not association.is_established:
         if association.rejected_contexts and not association.accepted_contexts:

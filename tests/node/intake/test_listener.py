@@ -8,6 +8,7 @@ import time
 import pydicom
 import pytest
 from pynetdicom import AE, build_context, build_role
+from pynetdicom.acse import ACSE
 from pynetdicom.pdu_primitives import AsynchronousOperationsWindowNegotiation, UserIdentityNegotiation
 
 from pleura.node.connections import Rejected, Unavailable, associate, echo
@@ -169,3 +170,16 @@ def test_stopping_turns_new_senders_away_and_waits_for_the_others_until_its_dead
         else:
             wait_for(lambda: association.is_aborted)
     wait_for(lambda: not stopping.is_alive())
+
+
+def test_a_rejection_is_reported_as_one_though_it_comes_before_the_sender_looks(listen, monkeypatch):
+    peer, _ = listen(dicom={"senders": [{"address": "127.0.0.1", "ae_title": "SCANNER"}]})
+    send_request = ACSE.send_request
+
+    def send_and_doze(acse):
+        send_request(acse)
+        time.sleep(0.1)
+
+    monkeypatch.setattr(ACSE, "send_request", send_and_doze)
+    with pytest.raises(Unavailable, match="rejected the association"):
+        echo(peer, "STRANGER")
