@@ -8,7 +8,6 @@ from sqlalchemy import ColumnElement, Select, or_, select
 from sqlalchemy.orm import Session
 
 from pleura.node.jobs.tables import FLUID_RANKS, Entry, Job, Series, State, Study, searchable
-from pleura.node.series.identity import is_uid
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def page_above(session: Session, found: Select[int], limit: int, before: int) ->
 
 def _has(word: str) -> ColumnElement[bool]:
     in_text = Entry.words.contains(word, autoescape=True)
-    if not is_uid(word):
+    if "." not in word:
         return in_text
     jobs = select(Job.id).join(Series)
     by_uid = jobs.where(Series.uid == word).union(jobs.join(Study).where(Study.uid == word))

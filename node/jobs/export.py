@@ -2,11 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from io import StringIO
 from typing import Any
 
-from sqlalchemy import Select, select
+from pydantic_core import from_json
+from sqlalchemy import Select, Text, case, cast, select
 
 from pleura.node.findings import Side
 from pleura.node.jobs import catalogue
@@ -53,18 +55,13 @@ _FORMULA_WITHIN = re.compile(r';(?=[\s"]*[-=+@])')
 def as_csv(database: Database, found: Select[int]) -> Iterator[str]:
     """Newest first, a batch at a time, so that neither memory nor a transaction grows with the export."""
     yield "\N{BYTE ORDER MARK}" + ",".join([*OF_JOB, *FROM_HEADERS, *OF_RESULT]) + "\r\n"
-    own = (Job.id, Job.state, Job.replaced_by_id, Job.instance_count, Job.created_at, Job.published_at, Job.result)
-    rows = select(*own, *FROM_HEADERS.values()).join_from(Job, Series).join(Study).order_by(Job.id.desc())
     before = None
     while True:
         writer = csv.writer(text := StringIO(), quoting=csv.QUOTE_NONNUMERIC)
         with database.read() as session:
             if not (ids := session.scalars(catalogue.newest(found, BATCH, before)).all()):
                 return
-            for row in session.connection().execute(rows.where(Job.id.in_(ids))):
-                (*start, created_at, published_at, result), texts = row[: len(own)], row[len(own) :]
-                findings = _findings(result) if published_at else [""] * len(OF_RESULT)
-                writer.writerow([*start, local_time(created_at), *map(as_text, texts), *findings])
+            writer.writerows(_cells(*row) for row in session.connection().execute(_rows(ids)))
         before = ids[-1]
         yield text.getvalue()
 
@@ -73,6 +70,21 @@ def as_text(cell: str) -> str:
     """With an apostrophe before what a spreadsheet would run as a formula, or alter by taking it for a number."""
     cell = _FORMULA_WITHIN.sub(";'", cell) if ";" in cell else cell
     return f"'{cell}" if _ALTERED.match(cell) else cell
+
+
+def _rows(ids: Sequence[int]) -> Select[*tuple[Any, ...]]:
+    """The result comes as text, which pydantic parses faster than the driver."""
+    result = case((Job.published_at.is_not(None), cast(Job.result, Text)))
+    own = (Job.id, Job.state, Job.replaced_by_id, Job.instance_count, Job.created_at, result)
+    rows = select(*own, *FROM_HEADERS.values()).join_from(Job, Series).join(Study)
+    return rows.where(Job.id.in_(ids)).order_by(Job.id.desc())
+
+
+def _cells(
+    job: int, state: str, replaced_by: int | None, images: int, created_at: datetime, result: str | None, *texts: str
+) -> list[Any]:
+    findings = _findings(from_json(result)) if result else [""] * len(OF_RESULT)
+    return [job, state, replaced_by, images, local_time(created_at), *map(as_text, texts), *findings]
 
 
 def _findings(result: dict[str, Any]) -> list[Any]:

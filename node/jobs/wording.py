@@ -8,7 +8,7 @@ MEANINGS = {
     State.RECEIVING: "Its images are arriving.",
     State.QUEUED: "It is waiting for a worker.",
     State.ANALYSING: "A worker is analysing it.",
-    State.WAITING: "It is analysed, and held for a moment in case more images come.",
+    State.WAITING: "Its verdict is held in case more images come.",
     State.DELIVERING: "The result is being sent.",
     State.DONE: "Every destination has the result.",
     State.UNDELIVERED: "A destination rejected some of the result.",

@@ -1,10 +1,8 @@
 """A DICOM file, or a zip of them, into the spool. From there on it is like any image that was sent."""
 
 import shutil
-import zlib
 from collections import Counter
 from typing import Annotated
-from zipfile import BadZipFile, ZipFile
 
 from fastapi import APIRouter, Header, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -13,12 +11,13 @@ from typing_extensions import TypedDict
 from pleura.node.intake.spool import Draft, Spool
 from pleura.node.jobs.reports import documented
 from pleura.node.results import is_own_result
-from pleura.node.series import limits, read_header
+from pleura.node.series import read_header
 from pleura.node.series.dicom_file import is_dicom
 from pleura.node.series.identity import is_uid
 from pleura.node.web.access import Sender
 from pleura.node.web.bodies import chunks, receiving
 from pleura.node.web.site import Here
+from pleura.node.web.zips import checked_zip, is_zip
 
 router = APIRouter(prefix="/api", tags=["Sending images"])
 BODY = {"requestBody": {"required": True, "content": {"application/dicom": {}, "application/zip": {}}}}
@@ -58,7 +57,7 @@ class _Sorter:
 
     def sort(self, draft: Draft) -> Upload:
         draft.flush()
-        if is_dicom(draft.path) or not _is_zip(draft):
+        if is_dicom(draft.path) or not is_zip(draft.path):
             self._take(draft)
         else:
             self._unpack(draft)
@@ -66,32 +65,13 @@ class _Sorter:
 
     def _unpack(self, draft: Draft) -> None:
         """No name in the zip is used, and nothing leaves the spool."""
-        try:
-            with ZipFile(draft.path) as archive:
-                self._check(archive)
-                for member in archive.infolist():
-                    if not member.is_dir():
-                        with archive.open(member) as content, self._spool.draft() as part:
-                            shutil.copyfileobj(content, part)
-                            part.flush()
-                            self._take(part)
-        except (BadZipFile, UnicodeDecodeError, zlib.error, EOFError):
-            raise HTTPException(400, "The zip is damaged or incomplete; copy or export it again.") from None
-        except RuntimeError:
-            raise HTTPException(400, "The zip is encrypted or packed in an unusual way; unpack it first.") from None
-
-    def _check(self, archive: ZipFile) -> None:
-        """All of it before any is taken, so that no series is left with holes. zipfile holds to the stated sizes."""
-        sizes = [member.file_size for member in archive.infolist()]
-        if sum(sizes) > limits.MAX_ZIP_BYTES or len(sizes) > limits.MAX_ZIP_FILES:
-            most = f"{limits.MAX_ZIP_BYTES // limits.GIB} GiB in {limits.MAX_ZIP_FILES:,} files"
-            raise HTTPException(413, f"A zip may expand to {most}; send it in parts.")
-        if max(sizes, default=0) > self._spool.max_object_bytes:
-            raise HTTPException(413, "A file in the zip is larger than `spool.max_object_mb`.")
-        if not self._spool.has_room(sum(sizes)):
-            raise HTTPException(503, "The disk has no room for what the zip holds.")
-        if archive.testzip():
-            raise BadZipFile
+        with checked_zip(draft.path, self._spool) as archive:
+            for member in archive.infolist():
+                if not member.is_dir():
+                    with archive.open(member) as content, self._spool.draft() as part:
+                        shutil.copyfileobj(content, part)
+                        part.flush()
+                        self._take(part)
 
     def _take(self, draft: Draft) -> None:
         if reason := self._why_not(draft):
@@ -102,7 +82,7 @@ class _Sorter:
 
     def _why_not(self, draft: Draft) -> str | None:
         if not is_dicom(draft.path):
-            return "a zip inside a zip" if _is_zip(draft) else "not DICOM"
+            return "a zip inside a zip" if is_zip(draft.path) else "not DICOM"
         try:
             header = read_header(draft.path)
             if "DirectoryRecordSequence" in header:
@@ -115,9 +95,3 @@ class _Sorter:
         if is_uid(study_uid):
             self._studies.add(study_uid)
         return None
-
-
-def _is_zip(draft: Draft) -> bool:
-    """By its start, since a zip that was cut short has lost its index."""
-    with draft.path.open("rb") as file:
-        return file.read(2) == b"PK"

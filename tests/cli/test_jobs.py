@@ -41,6 +41,11 @@ def test_the_list_and_the_page_tell_the_outcome_and_show_headers_as_text(jobs):
     )
 
 
+def test_the_export_takes_the_same_filters_as_the_list(jobs):
+    _, row = jobs("export", "jane", "--fluid", "moderate", "--since", "2020-01-01").stdout.splitlines()
+    assert row.startswith('1,"done",')
+
+
 def test_retry_replaces_a_result_only_when_told_to(jobs, bench):
     declined = jobs("retry", "1")
     assert (declined.exit_code, "--again" in declined.stderr) == (2, True)

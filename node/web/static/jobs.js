@@ -11,9 +11,13 @@ const { search } = form.elements;
 let asked = Object.fromEntries([...new URLSearchParams(location.search), ...new FormData(form)]);
 let typing;
 
-function show(changes) {
+function remember(changes) {
   asked = { ...asked, before: "", ...changes };
   history.replaceState(asked, "", "/");
+}
+
+function show(changes) {
+  remember(changes);
   return refresh();
 }
 
@@ -29,9 +33,9 @@ function clearFilters(text = search.value) {
 }
 
 form.addEventListener("input", ({ target }) => {
-  asked[target.name] = target.value;
+  remember({ [target.name]: target.value });
   clearTimeout(typing);
-  typing = setTimeout(show, TYPING_MS);
+  typing = setTimeout(refresh, TYPING_MS);
 });
 
 form.addEventListener("submit", (event) => event.preventDefault());

@@ -59,8 +59,10 @@ def test_a_study_is_traced_by_keyboard_and_its_name_is_in_no_url(node, page):
     assert download.value.path().read_text().count("\n") == 4
     for key in ("/", "ArrowDown", "Enter"):
         page.keyboard.press(key)
+    page.wait_for_url("**/jobs/3")
     expect(page.locator("#notices")).to_contain_text("sharper, noisier kernel")
     page.get_by_role("link", name="See the study's result").click()
+    page.wait_for_url("**/jobs/2")
     expect(page.get_by_role("link", name="Open in viewer")).to_have_attribute(
         "href", re.compile(r"=[\d.]+&accession=A%201%262$")
     )
@@ -119,7 +121,7 @@ def test_the_viewer_draws_the_fluid_on_the_patients_left_and_follows_wheel_and_k
     plain = picture()
     assert np.ptp(plain[60:-60, 100:-100], axis=2).max() == 0
     y, x = (corner + np.array([20.5, 20.5]) * scale).astype(int)
-    assert plain[y, x, 0] == pytest.approx(255 * (volume.hu[::-1][wettest - 9, 20, 20] + 1350) / 1500, abs=12)
+    assert plain[y, x, 0] == pytest.approx((volume.hu[::-1][wettest - 9, 20, 20] + 1350) / 1500 * 255, abs=12)
 
 
 def test_headers_stay_text_and_no_page_is_wider_than_a_phone(node, page):
@@ -159,6 +161,20 @@ def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(s
     page.get_by_role("button", name="Send a new result").click()
     page.wait_for_url("**/jobs/2")
     assert node.states() == ["done", "receiving"]
+
+
+def test_another_site_can_link_to_a_job_but_not_press_its_buttons(node, page):
+    elsewhere = node.url.replace("127.0.0.1", "localhost")
+    form = f'<form method="post" action="{node.url}/api/jobs/2/run-again"><button>Go</button></form>'
+    page.route(
+        f"{elsewhere}/",
+        lambda route: route.fulfill(content_type="text/html", body=f'{form}<a href="{node.url}/jobs/2">Go</a>'),
+    )
+    for role, heading in (("button", "Not allowed"), ("link", "Müller Jane")):
+        page.goto(elsewhere)
+        page.get_by_role(role).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(heading)
+    assert len(node.jobs()) == 4
 
 
 def test_a_page_says_when_the_node_is_out_of_reach_and_recovers(node, page):

@@ -47,7 +47,9 @@ def test_an_upload_keeps_to_the_limits_of_the_spool(serve, spool, status):
     assert node.spool.arrivals() == list((node.spool.root / "drafts").iterdir()) == []
 
 
-def test_a_zip_that_expands_past_the_limit_is_not_unpacked(serve, monkeypatch):
+def test_a_zip_with_too_much_content_or_too_long_an_index_is_not_unpacked(serve, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ZIP_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_ZIP_FILES", 100)
     node = serve()
-    assert (node.post("/api/uploads", data=zipped({"a": chest()[0]})).status_code, node.spool.arrivals()) == (413, [])
+    for files in ({"a": chest()[0]}, {"a" * 30_000: b""}):
+        assert (node.post("/api/uploads", data=zipped(files)).status_code, node.spool.arrivals()) == (413, [])
