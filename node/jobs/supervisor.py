@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 START_TIMEOUT_S = 600
 LONGEST_PAUSE_S = 30
+NICENESS = 10
+"""The networks take every core, and a scanner that is sending should not wait for them."""
 SPAWN = multiprocessing.get_context("spawn")  # Neither CUDA nor a process with threads survives a fork.
 
 
@@ -83,6 +85,7 @@ class Supervisor:
 
 
 def _work(settings: Settings, name: str, embedded: bool, deadline: c_double, log_level: int) -> None:
+    os.nice(NICENESS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the supervisor acts on it.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     configure_logging(log_level)
