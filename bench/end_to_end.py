@@ -21,18 +21,17 @@ def run(session: Session) -> Iterator[Row]:
     series = {scan: [session.series(*scan, case) for case in range(session.repeats)] for scan in TARGETS}
     with open_site(session) as site:
         journeys = {scan: sorted(map(site.follow, series[scan]), key=lambda one: one.stored_s) for scan in TARGETS}
+    middles = {scan: found[len(found) // 2] for scan, found in journeys.items()}
     bars = {}
-    for (slices, step_mm), found in journeys.items():
-        middle = found[len(found) // 2]
-        theirs = lungmask_seconds(session, series[slices, step_mm][0], "cpu")
-        work = f"Last image to results in Orthanc, {slices} slices of {step_mm} mm"
-        note = f"{found[0].stored_s:.2f} to {found[-1].stored_s:.2f} s; {middle}"
-        yield Row(work, middle.stored_s, "s", "lungmask's network", theirs, TARGETS[slices, step_mm], note)
-        bars[f"{slices} slices: the job"] = _phases(middle)
-        bars[f"{slices} slices: its analysis"] = {
-            stage: lap.wall_s for stage, lap in stages(session, slices, step_mm).items()
-        }
+    for scan, middle in middles.items():
+        bars[f"{scan[0]} slices: the job"] = _phases(middle)
+        bars[f"{scan[0]} slices: its analysis"] = {stage: lap.wall_s for stage, lap in stages(session, *scan).items()}
     draw_chart(bars, session.folder / "job-time.svg")
+    for scan, found in journeys.items():
+        theirs = lungmask_seconds(session, series[scan][0], "cpu")
+        work = f"Last image to results in Orthanc, {scan[0]} slices of {scan[1]} mm"
+        note = f"{found[0].stored_s:.2f} to {found[-1].stored_s:.2f} s; {middles[scan]}"
+        yield Row(work, middles[scan].stored_s, "s", "lungmask's network", theirs, TARGETS[scan], note)
 
 
 def lungmask_seconds(session: Session, paths: list[Path], device: str) -> float | None:

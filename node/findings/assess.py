@@ -77,7 +77,8 @@ class _Chest:
     def _why_fluid_may_be_missed(self, side: Side, has_fluid: bool) -> str | None:
         if self.cuts[side.effusion].total_cm2 > TOUCH_CM2:
             return "it reaches the edge of the scan" if has_fluid else "a trace of fluid reaches the edge of the scan"
-        if self.lost_parts(side, TIP_CM2):  # Even a lost apex counts: fluid can lie in pockets, with dry slices between them.
+        # Even a lost apex counts: fluid can lie in pockets, with dry slices between them.
+        if self.lost_parts(side, TIP_CM2):
             return self._lung_cut(side, TIP_CM2)
         return doubt(side, self.regions, has_fluid=has_fluid)
 
