@@ -55,15 +55,15 @@ def fitted(field: Field, multiple: int, shape: tuple[int, ...]) -> Field:
     return along(field[0], shape[0]), along(field[1], shape[1])
 
 
-def reaches_edge(masks: NDArray[np.bool_], field: Field, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """For each mask of `field`, whether it touches an edge that is not that of the whole image of `shape`."""
-    core = (
-        slice(RIM if side.start else 0, -RIM if side.stop < size else None)
+def core(field: Field, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """`field` as a mask of `shape`, less its rim wherever the image goes on."""
+    rows, columns = (
+        slice(side.start + RIM if side.start else 0, side.stop - RIM if side.stop < size else size)
         for side, size in zip(field, shape, strict=True)
     )
-    rim = np.ones(masks.shape[1:], bool)
-    rim[*core] = False
-    return np.asarray(masks[:, rim].any(1))
+    mask = np.zeros(shape, bool)
+    mask[rows, columns] = True
+    return mask
 
 
 def _scaled(side: slice) -> slice:

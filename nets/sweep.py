@@ -1,7 +1,8 @@
 """Running one model over an upright volume, on no more slices and pixels than it needs.
 
 A sweep starts at a few slices and spreads for as long as it finds the structure. A slice in which the structure
-reaches the edge of the field is run again in a wider one. So nothing can outgrow the range that is searched.
+reaches the edge of the field is run again in a wider one, and that spreads too, for as long as the structure lies
+outside the narrower. So nothing can outgrow the range that is searched.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from pleura.nets.boxes import span
-from pleura.nets.fields import Body, Field, fitted, reaches_edge, widened
+from pleura.nets.fields import Body, Field, core, fitted, widened
 from pleura.nets.model import Indices, Model
 
 REACH = 3
@@ -46,7 +47,8 @@ def sweep(model: Model, hu: Tensor, seeds: Slices, lungs: Field | None, progress
 class _Search:
     def __init__(self, model: Model, hu: Tensor, progress: Progress) -> None:
         self._model, self._hu, self._progress = model, hu, progress
-        self._visited, self._found, self._cut_off = np.zeros((3, len(hu)), bool)
+        self._visited, self._found, self._cut_off, self._strays = np.zeros((4, len(hu)), bool)
+        self._always_seen = np.ones(hu.shape[1:], bool)
         self.sided = torch.zeros_like(hu)
         self.footprint = np.zeros(hu.shape[1:], bool)
 
@@ -55,20 +57,30 @@ class _Search:
         return span(self.footprint.any(1)), span(self.footprint.any(0))
 
     def spread(self, seeds: Slices, field: Field) -> None:
-        waiting = self._cut_off | self._unvisited(seeds)
+        done, waiting = np.zeros_like(seeds), self._unvisited(seeds) | _near(self._cut_off)
         while waiting.any():
             self.visit(np.flatnonzero(waiting), field)
-            waiting = self._unvisited(seeds)
+            done |= waiting
+            waiting = self._unvisited(seeds) | (_near(self._strays & done) & ~done)
+        self._always_seen &= core(self._fitted(field), self.footprint.shape)
 
     def visit(self, slices: Indices, field: Field) -> None:
-        field = fitted(field, self._model.network.multiple, self.footprint.shape)
+        field = self._fitted(field)
+        rim, once_unseen = ~core(field, self.footprint.shape)[field], ~self._always_seen[field]
         for batch, logits in self._model.run_slices(self._hu[:, *field], slices):
             self.sided[batch, *field] = logits[:, 0].sigmoid().copysign(logits[:, 1])
             inside = (logits[:, 0] > 0).cpu().numpy()
             self.footprint[field] |= inside.any(0)
             self._visited[batch], self._found[batch] = True, inside.any((1, 2))
-            self._cut_off[batch] = reaches_edge(inside, field, self.footprint.shape)
+            self._cut_off[batch], self._strays[batch] = inside[:, rim].any(1), inside[:, once_unseen].any(1)
             self._progress(self._visited.mean())
 
+    def _fitted(self, field: Field) -> Field:
+        return fitted(field, self._model.network.multiple, self.footprint.shape)
+
     def _unvisited(self, seeds: Slices) -> Slices:
-        return (seeds | ndimage.maximum_filter1d(self._found, 2 * REACH + 1)) & ~self._visited
+        return (seeds | _near(self._found)) & ~self._visited
+
+
+def _near(slices: Slices) -> Slices:
+    return np.asarray(ndimage.maximum_filter1d(slices, 2 * REACH + 1))

@@ -43,6 +43,15 @@ def test_a_structure_is_followed_beyond_its_seeds_the_lungs_and_the_tissue(seed)
     assert torch.equal(found(hu, [12], lungs), hu == SOUGHT_HU)
 
 
+@pytest.mark.parametrize("column", [150, 190], ids=["in the body", "beyond it"])
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_recess_is_followed_through_slices_where_it_lies_wholly_outside_the_field(column, flipped):
+    hu = patient()
+    hu[2:28, 55:65, 80:100] = hu[22, 60, 100:column] = hu[4:23, 58:62, column - 2 : column] = SOUGHT_HU
+    hu = hu.flip(0) if flipped else hu
+    assert torch.equal(found(hu, [12], lungs=(slice(50, 70), slice(70, 110))), hu == SOUGHT_HU)
+
+
 def test_fluid_is_sought_in_a_side_without_lung_and_behind_lungs_that_float():
     hu = patient()
     hu[10:15, 85:95, 130:145] = SOUGHT_HU
