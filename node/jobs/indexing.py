@@ -63,7 +63,8 @@ def _record(session: Session, images: Sequence[Labelled]) -> None:
         reopen(job)
     series.sender = sender
     series.received_at = series.idle_since = now()
-    series.study.received_at = max(series.study.received_at, images[-1].arrival.at)
+    # If the clock was put back since, a time from before that lies in the future, and the study would wait for it.
+    series.study.received_at = min(max(series.study.received_at, images[-1].arrival.at), now())
     if job is not before:
         session.flush()
         log.info("Job %d: receiving from %s", job.id, sender)

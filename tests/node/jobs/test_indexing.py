@@ -1,8 +1,12 @@
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from pleura.node.jobs.dispatch import queue_reviews
 from pleura.node.jobs.indexing import index_arrivals
+from pleura.node.jobs.tables import now
 from tests.node.bench import SLICES, chest, same_study
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value", "ignore:The value length")
@@ -10,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Invalid value", "ignore:The valu
 
 def test_a_crash_before_the_inbox_is_cleared_counts_nothing_twice(bench, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "unlink", lambda _: 1 / 0)
+        patch.setattr(Path, "unlink", lambda path, **_: path.parent.name == "inbox" and 1 / 0)
         with pytest.raises(ZeroDivisionError):
             bench.send(chest())
     index_arrivals(bench.spool, bench.database)
@@ -28,6 +32,17 @@ def test_patients_who_share_uids_are_kept_apart_and_no_slice_is_lost(bench, uid)
     ]
     assert "No valid SEG" in jobs[0]["reason"]
     assert len(list(bench.spool.root.glob("series/*/images/*.dcm"))) == 2 * SLICES
+
+
+@pytest.mark.parametrize(("stamped_s", "is_due"), [(-60, True), (3600, False)], ids=["backlog", "clock put back"])
+def test_a_study_has_been_quiet_since_its_arrival_or_at_least_since_its_indexing(bench, monkeypatch, stamped_s, is_due):
+    stamp_ns, before = time.time_ns() + stamped_s * 10**9, now()
+    monkeypatch.setattr("pleura.node.intake.spool.time", SimpleNamespace(time_ns=lambda: stamp_ns))
+    bench.send(chest()[:2])
+    queue_reviews(bench.database, bench, bench.settings, before)
+    assert bool(bench.queued) == is_due
+    bench.dispatch()
+    assert len(bench.queued) == 1
 
 
 def test_the_nodes_own_results_start_no_job(bench):
