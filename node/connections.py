@@ -133,10 +133,18 @@ def associate(peer: DicomPeer, calling: str, contexts: list[PresentationContext]
         if association.rejected_contexts and not association.accepted_contexts:
             raise Rejected(f"{place} does not accept this SOP class")
         raise Unavailable(f"{place} can't be reached" + (", or TLS with it failed" if peer.tls else ""))
+    _keep_responses(association)
     try:
         yield association
     finally:
         association.release()
+
+
+def _keep_responses(association: Association) -> None:
+    """On a busy machine pynetdicom's reactor can wake late and drop a response, whose sender then waits out its
+    time-out. Only the reactor polls for messages, and we serve no request through it."""
+    take = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: take(block) if block else (None, None)  # type: ignore[method-assign]
 
 
 def echo(peer: DicomPeer, calling: str) -> None:

@@ -9,9 +9,10 @@ import pydicom
 import pytest
 from pynetdicom import AE, build_context, build_role
 from pynetdicom.acse import ACSE
+from pynetdicom.dimse_primitives import C_ECHO
 from pynetdicom.pdu_primitives import AsynchronousOperationsWindowNegotiation, UserIdentityNegotiation
 
-from pleura.node.connections import Rejected, Unavailable, associate, echo
+from pleura.node.connections import VERIFICATION, Rejected, Unavailable, associate, echo
 from pleura.node.intake.listener import Listener
 from pleura.node.intake.spool import Spool
 from pleura.node.settings.peers import DicomPeer
@@ -183,3 +184,12 @@ def test_a_rejection_is_reported_as_one_though_it_comes_before_the_sender_looks(
     monkeypatch.setattr(ACSE, "send_request", send_and_doze)
     with pytest.raises(Unavailable, match="rejected the association"):
         echo(peer, "STRANGER")
+
+
+def test_a_response_is_kept_for_a_sender_that_looks_late(listen):
+    request = C_ECHO()
+    request.MessageID, request.AffectedSOPClassUID = 7, VERIFICATION
+    with associate(listen()[0], "SCANNER", [build_context(VERIFICATION)]) as association:
+        association.dimse.send_msg(request, association.accepted_contexts[0].context_id)
+        time.sleep(0.2)
+        assert association.dimse.get_msg(block=True)[1].MessageIDBeingRespondedTo == 7
