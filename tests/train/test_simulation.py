@@ -86,6 +86,18 @@ def test_samples_repeat_with_their_step_and_keep_the_left_on_the_right_of_the_im
             assert (side < -0.5).nonzero()[:, 1].float().mean() < (side > 0.5).nonzero()[:, 1].float().mean()
 
 
+def test_samples_are_the_same_however_many_cores_make_them(chest):
+    sampler, before = Sampler([chest], [1], read_recipe("effusion-base"), CPU), torch.get_num_threads()
+    batches = []
+    try:
+        for cores in (1, 4):
+            torch.set_num_threads(cores)
+            batches.append(sampler.batch(0))
+    finally:
+        torch.set_num_threads(before)
+    assert all(torch.equal(getattr(batches[0], part), getattr(batches[1], part)) for part in ("image", "mask", "side"))
+
+
 def test_a_darkened_liver_is_as_dense_as_water_and_the_lung_is_untouched(chest):
     slices = np.flatnonzero(chest.areas[:, Label.RIGHT_LUNG])[3:5]
     before, labels = torch.tensor(chest.values[slices]).float(), torch.tensor(chest.labels[slices])
