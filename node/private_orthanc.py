@@ -39,8 +39,6 @@ class PrivateOrthanc:
             "DicomServerEnabled": False,
         } | configuration
         self.url = f"http://127.0.0.1:{self.configuration['HttpPort']}"
-        self._http = requests.Session()
-        self._http.trust_env = False
 
     def start(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -56,7 +54,7 @@ class PrivateOrthanc:
         deadline = time.monotonic() + START_TIMEOUT_S
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
-                self._http.get(f"{self.url}/system", timeout=START_TIMEOUT_S)
+                self._ask("GET", "/system")
             except requests.ConnectionError:
                 time.sleep(0.1)
             else:
@@ -65,14 +63,19 @@ class PrivateOrthanc:
         raise OSError(f"Orthanc did not start:\n{log.read_text(errors='replace')[-2000:]}")
 
     def stop(self) -> None:
-        self._http.close()
         self.process.terminate()
         self.process.wait()
 
     def request(self, method: str, path: str, **arguments: Any) -> requests.Response:
-        response = self._http.request(method, self.url + path, timeout=START_TIMEOUT_S, **arguments)
+        response = self._ask(method, path, **arguments)
         response.raise_for_status()
         return response
+
+    def _ask(self, method: str, path: str, **arguments: Any) -> requests.Response:
+        """On a new connection: Orthanc drops one that has been idle for a second, even as it is being used again."""
+        with requests.Session() as http:
+            http.trust_env = False
+            return http.request(method, self.url + path, timeout=START_TIMEOUT_S, **arguments)
 
     def store(self, paths: list[Path]) -> list[dict[str, str]]:
         """Upload files. Returns Orthanc's answer for each: `ID`, `ParentStudy` and so on."""
