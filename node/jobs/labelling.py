@@ -4,8 +4,11 @@ import hashlib
 import re
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 
 from pydicom import Dataset
+from pydicom.datadict import keyword_dict
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 
 from pleura.node.intake.spool import Arrival
 from pleura.node.results import is_own_result
@@ -30,6 +33,7 @@ SERIES_COLUMNS = {
     "modality": "Modality",
 }
 PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "AcquisitionNumber", "InstanceNumber")
+LONGEST_VALUE_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,22 @@ def label(arrival: Arrival) -> Labelled:
 
 def _text(header: Dataset, keyword: str) -> str:
     """Safe to store and to show in a terminal."""
+    element = header.get_item(keyword_dict[keyword], keep_deferred=True)
+    if not isinstance(element, RawDataElement):
+        return _printable(getattr(element, "value", None))
+    encodings = header.original_character_set
+    element = element._replace(value=(element.value or b"")[:LONGEST_VALUE_BYTES], value_tell=0)
+    return _converted(element, (encodings,) if isinstance(encodings, str) else tuple(encodings))
+
+
+@lru_cache(1024)  # The images of a series share most values, and converting them all would be half of indexing.
+def _converted(element: RawDataElement, encodings: tuple[str, ...]) -> str:
     try:
-        value = header.get(keyword)
-        text = "" if value is None else str(value)[:256]
-    except Exception:  # pydicom parses a value when it is first read.
+        return _printable(convert_raw_data_element(element, encoding=list(encodings)).value)
+    except Exception:  # pydicom has no one exception for a malformed value.
         return ""
+
+
+def _printable(value: object) -> str:
+    text = "" if value is None else str(value)[:256]
     return "".join(character if character.isprintable() else " " for character in text).strip()
