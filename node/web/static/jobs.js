@@ -13,7 +13,8 @@ let typing;
 
 function remember(changes) {
   asked = { ...asked, before: "", ...changes };
-  history.replaceState(asked, "", "/");
+  // The states stay in the URL, since the node must draw a tab for those that a link chose.
+  history.replaceState(asked, "", asked.state ? `/?state=${asked.state}` : "/");
 }
 
 function show(changes) {

@@ -4,10 +4,12 @@ import { ask } from "./node.js";
 
 const PAUSE_MS = 2000;
 const PATIENCE_MS = 15000;
+const TO_COPY_MS = 10000;
 
 const shown = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
 const connection = document.getElementById("connection");
 let currentAt = new Date();
+let selectedAt = 0;
 let options = () => ({});
 let timer, pending;
 
@@ -16,6 +18,7 @@ export function keepLive(request = options) {
   options = request;
   localiseTimes(document);
   document.addEventListener("visibilitychange", () => refresh());
+  document.addEventListener("selectionchange", () => (selectedAt = Date.now()));
   timer = setTimeout(refresh, PAUSE_MS, { inBackground: true });
 }
 
@@ -42,8 +45,7 @@ function update(page, inBackground) {
   const focusedId = document.activeElement.id;
   for (const [id, before] of shown) {
     const [part, fresh] = [document, page].map((each) => each.getElementById(id));
-    const isBeingCopied = inBackground && !getSelection().isCollapsed && getSelection().containsNode(part, true);
-    if (fresh.innerHTML === before || isBeingCopied) continue;
+    if (fresh.innerHTML === before || (inBackground && isBeingCopied(part))) continue;
     shown.set(id, fresh.innerHTML);
     part.replaceChildren(...fresh.childNodes);
     localiseTimes(part);
@@ -51,6 +53,11 @@ function update(page, inBackground) {
   if (focusedId && document.activeElement === document.body) {
     document.getElementById(focusedId)?.focus({ preventScroll: true });
   }
+}
+
+/** Only for a while: text stays selected long after it was copied, and the page must not stand still. */
+function isBeingCopied(part) {
+  return Date.now() - selectedAt < TO_COPY_MS && !getSelection().isCollapsed && getSelection().containsNode(part, true);
 }
 
 function localiseTimes(root) {

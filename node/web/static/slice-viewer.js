@@ -90,7 +90,8 @@ export class SliceViewer extends HTMLElement {
     const { key, target } = event;
     if (event.altKey || event.ctrlKey || event.metaKey || !this.matches(":hover, :focus-within")) return;
     const control = key.toLowerCase() === "o" ? this.querySelector("[name=overlay]") : this.querySelectorAll("[name=window]")[key - 1];
-    const step = target.name === "window" && key.startsWith("Arrow") ? 0 : STEPS[key];
+    const choosesWindow = target.name === "window" && key.startsWith("Arrow") && !this.canvas.matches(":hover");
+    const step = choosesWindow ? 0 : STEPS[key];
     if (!control && !step) return;
     event.preventDefault();
     if (control) control.click();

@@ -12,9 +12,13 @@ export function takeUploads(showJobs) {
   const report = new Report(byId("upload"), showJobs);
   const dialog = byId("upload-dialog");
   let queue = Promise.resolve();
-  const upload = (files) => {
+  // What is dropped meanwhile joins the same report, or it would wipe out the word of what went wrong before it.
+  const upload = async (files) => {
     dialog.close();
-    queue = queue.then(() => send(files, report));
+    if (!report.isSending) report.begin();
+    const own = (queue = queue.then(() => send(files, report)));
+    await own;
+    if (own === queue) report.end();
   };
 
   byId("upload-open").addEventListener("click", () => dialog.showModal());
@@ -52,12 +56,12 @@ async function filesIn(entries) {
 }
 
 async function send(found, report) {
-  report.begin();
   let files;
   try {
     files = await found;
   } catch {
-    return report.end("The folder can't be read.");
+    report.failure = "The folder can't be read.";
+    return;
   }
   report.expect(files);
   const waiting = files.values();
@@ -68,17 +72,16 @@ async function send(found, report) {
       try {
         report.add(file, await sendOne(file, report.maxMb));
       } catch (error) {
-        failure = error.message;
+        report.failure = failure = error.message;
       }
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, sender));
-  report.end(failure);
 }
 
 /** A fault of the file's own skips it. Any other is thrown, and stops the rest. */
 async function sendOne(file, maxMb) {
-  const skip = (reason) => ({ taken: 0, skipped: { [reason]: 1 }, studies: [] });
+  const skip = (reason) => ({ taken: 0, skipped: { [reason]: 1 }, studies: [], isRefused: true });
   if (file.size > maxMb * 2 ** 20) return skip(`larger than ${maxMb} MB`);
   try {
     return await (await ask("/api/uploads", { method: "POST", body: file })).json();
@@ -101,30 +104,33 @@ class Report {
 
   begin() {
     Object.assign(this, { taken: 0, skipped: new Map(), studies: new Set(), isSending: true });
+    Object.assign(this, { failure: null, hasRefusal: false });
     this.progress.value = 0;
     this.show("busy", "Looking through the folder…");
   }
 
   expect(files) {
-    this.progress.max = files.reduce((sum, file) => sum + file.size, 1);
+    this.progress.max = files.reduce((sum, file) => sum + file.size, this.progress.value + 1);
     this.show("busy", `Sending ${counted(files.length, "file")}. Keep this page open.`);
   }
 
-  add(file, { taken, skipped, studies }) {
+  add(file, { taken, skipped, studies, isRefused }) {
+    this.hasRefusal ||= isRefused;
     this.progress.value += file.size;
     this.taken += taken;
     for (const [reason, count] of Object.entries(skipped)) this.skipped.set(reason, (this.skipped.get(reason) ?? 0) + count);
     for (const uid of studies) this.studies.add(uid);
   }
 
-  end(failure) {
+  end() {
     this.isSending = false;
     const images = counted(this.taken, "DICOM file");
     const lines = [...this.skipped].map(([reason, count]) => `Skipped ${counted(count, "file")}: ${reason}.`);
-    if (failure) {
-      this.show("bad", `Stopped after ${images}. ${failure}`, [...lines, "Send it all again; nothing is doubled."]);
+    if (this.failure) {
+      this.show("bad", `Stopped after ${images}. ${this.failure}`, [...lines, "Send it all again; nothing is doubled."]);
     } else if (this.taken) {
-      this.show("good", `The node has taken ${images}.`, [...lines, "Images that it has had before give no new job."]);
+      const tone = this.hasRefusal ? "warn" : "good";
+      this.show(tone, `The node has taken ${images}.`, [...lines, "Images that it has had before give no new job."]);
     } else {
       this.show("warn", "No DICOM file was taken.", lines);
     }

@@ -13,8 +13,9 @@ from pleura.nets.labels import Label
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.results.segments import SEGMENTS
 from pleura.node.synthetic import save_images
-from tests.node.bench import chest, same_study, small_phantom
+from tests.node.bench import chest, encoded, same_study, small_phantom
 from tests.node.web.served import served
+from tests.programs import wait_for
 
 MARKUP = "<img src=x onerror=alert(1)>\"'`{{7*7}}"
 JANE = {"PatientName": "Müller^Jane", "PatientID": "P-4711"}
@@ -87,6 +88,14 @@ def test_the_list_is_paged(node, page):
     expect(page.get_by_role("button", name="Newer")).to_be_disabled()
 
 
+def test_a_filter_that_a_link_chose_is_still_shown_after_a_reload(node, page):
+    page.goto(f"{node.url}/?state=queued")
+    page.get_by_role("searchbox").fill("muller")
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("muller")
+    expect(page.get_by_role("radio", name="Queued")).to_be_checked()
+
+
 def test_the_viewer_draws_the_fluid_on_the_patients_left_and_follows_wheel_and_keys(node, page):
     def picture():
         return np.asarray(Image.open(BytesIO(canvas.screenshot())).convert("RGB"), int)
@@ -122,6 +131,23 @@ def test_the_viewer_draws_the_fluid_on_the_patients_left_and_follows_wheel_and_k
     assert np.ptp(plain[60:-60, 100:-100], axis=2).max() == 0
     y, x = (corner + np.array([20.5, 20.5]) * scale).astype(int)
     assert plain[y, x, 0] == pytest.approx((volume.hu[::-1][wettest - 9, 20, 20] + 1350) / 1500 * 255, abs=12)
+
+    page.get_by_role("radio", name="Soft tissue").check()
+    canvas.hover()
+    page.keyboard.press("ArrowDown")
+    expect(note).to_contain_text(f"Axial {wettest - 7} of")
+    expect(page.get_by_role("radio", name="Soft tissue")).to_be_checked()
+
+
+def test_when_a_number_becomes_another_patients_job_the_slices_change_with_the_name(node, page):
+    """As when a node is started on another database while its page is open."""
+    page.goto(f"{node.url}/jobs/2")
+    expect(page.locator("[data-note=slice]")).to_contain_text("Axial")
+    other = node.get("/jobs/1").text.replace("/api/jobs/1/", "/api/jobs/2/")
+    with page.expect_request("**/api/jobs/2/slices"):
+        page.route("**/jobs/2", lambda route: route.fulfill(content_type="text/html", body=other))
+        catch_up(page)
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_headers_stay_text_and_no_page_is_wider_than_a_phone(node, page):
@@ -161,6 +187,22 @@ def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(s
     page.get_by_role("button", name="Send a new result").click()
     page.wait_for_url("**/jobs/2")
     assert node.states() == ["done", "receiving"]
+
+
+def test_a_later_upload_hides_no_earlier_failure_and_selected_text_does_not_stop_the_list(serve, page):
+    node, held = serve(), []
+    page.goto(node.url)
+    page.route("**/api/uploads", lambda route: held.append(route))
+    for content in (b"PK", encoded(chest()[0])):
+        page.locator("#upload-files").set_input_files({"name": "a", "mimeType": "", "buffer": content})
+    for _ in range(2):
+        wait_for(lambda: page.title() and held).pop().continue_()  # Playwright calls back only while it is called.
+    expect(page.locator("#upload.warn")).to_contain_text(re.compile("taken 1 DICOM file.*zip is damaged", re.S))
+
+    page.get_by_text("No study has arrived yet").select_text()
+    page.evaluate("() => { const now = Date.now; Date.now = () => now() + 60000; }")
+    index_arrivals(node.spool, node.database)
+    expect(page.locator("#job-1")).to_be_visible()
 
 
 def test_another_site_can_link_to_a_job_but_not_press_its_buttons(node, page):
