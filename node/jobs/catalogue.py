@@ -26,7 +26,7 @@ EVERY_JOB = Filters()
 def matching(search: str, filters: Filters) -> Select[int]:
     """The numbers of the jobs, in no order. Each word of `search` is a study or series UID, or part of an accession
     number, a patient's ID or name, or a series description."""
-    found = select(Entry.id).where(*map(_has, searchable(search).split()))
+    found = select(Entry.id).where(*map(_has, dict.fromkeys(searchable(search).split())))
     if filters.states:
         # The `+ 0` keeps SQLite walking the catalogue in order, so that it can stop at the end of a page.
         found = found.where((Entry.id + 0).in_(select(Job.id).where(Job.state.in_(filters.states))))

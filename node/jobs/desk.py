@@ -62,7 +62,7 @@ def why_not_retry(session: Session, job: Job) -> str | None:
 
 
 def retry(session: Session, job: Job, actor: str) -> None:
-    """Deliver what is not delivered, or analyse again what was refused or failed. It never replaces a result."""
+    """Deliver what is not delivered, or analyse again what was refused or failed."""
     if objection := why_not_retry(session, job):
         raise Declined(objection)
     if job.state in (State.REFUSED, State.FAILED):

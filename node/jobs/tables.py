@@ -213,10 +213,10 @@ FLUID_RANKS = {"small": 1, "moderate": 2, "large": 3}
 
 
 def searchable(*texts: str) -> str:
-    """Without case, accents and a name's separators, which SQLite can't set aside by itself."""
+    """Without case, accents, a name's separators and DICOM's wildcard, which SQLite can't set aside by itself."""
     letters = unicodedata.normalize("NFKD", " ".join(texts)).casefold()
     plain = (each for each in letters if not unicodedata.combining(each))
-    return "".join(each if each.isprintable() and each not in "^," else " " for each in plain)
+    return "".join(each if each.isprintable() and each not in "^,*" else " " for each in plain)
 
 
 @event.listens_for(Job, "after_insert")

@@ -67,7 +67,10 @@ class Http(Server):
     viewer_url: str | None = None
 
     def viewer_link(self, **fields: str) -> str | None:
-        return self.viewer_url and VIEWER_FIELD.sub(lambda found: quote(fields[found[1]], safe=""), self.viewer_url)
+        """None if a field that it needs is empty, which a viewer may take to match any patient."""
+        if not self.viewer_url or not all(fields[name] for name in VIEWER_FIELD.findall(self.viewer_url)):
+            return None
+        return VIEWER_FIELD.sub(lambda found: quote(fields[found[1]], safe=""), self.viewer_url)
 
     @field_validator("viewer_url")
     @classmethod

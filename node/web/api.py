@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pleura.node.jobs import catalogue, desk, export, patients, reports
 from pleura.node.jobs.reports import JobDetails, JobSummary
 from pleura.node.web.access import Operator, Viewer
-from pleura.node.web.listing import JobList, PageRequest, Selection, job_list
+from pleura.node.web.listing import ONLY_A_FORM, JobList, PageRequest, Selection, job_list
 from pleura.node.web.site import Here, JobId
 from pleura.node.web.viewer import SliceGuide
 
@@ -32,7 +32,7 @@ def list_jobs(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]
     return job_list(site, caller, asked)
 
 
-@router.post("/jobs")
+@router.post("/jobs", dependencies=ONLY_A_FORM)
 def search_jobs(site: Here, caller: Viewer, asked: Annotated[PageRequest, Form()]) -> JobList:
     """The same with the fields as a form, which keeps a patient's name out of the URL and so out of a proxy's log."""
     return job_list(site, caller, asked)
@@ -48,7 +48,7 @@ def export_jobs(site: Here, caller: Viewer, asked: Annotated[Selection, Query()]
     return StreamingResponse(rows, media_type="text/csv", headers=_attachment("pleura-jobs.csv"))
 
 
-@router.post("/jobs.csv", **_gives("text/csv"))
+@router.post("/jobs.csv", dependencies=ONLY_A_FORM, **_gives("text/csv"))
 def export_a_search(site: Here, caller: Viewer, asked: Annotated[Selection, Form()]) -> Response:
     """The same with the fields as a form."""
     return export_jobs(site, caller, asked)
@@ -74,7 +74,7 @@ def patient_history(site: Here, caller: Viewer, job_id: JobId) -> list[JobSummar
 
 @router.post("/jobs/{job_id}/retry")
 def retry(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
-    """Deliver what is not delivered, or analyse again what was refused or failed. It never replaces a result."""
+    """Deliver what is not delivered, or analyse again what was refused or failed."""
     with site.database.write() as session:
         job = desk.get_job(session, job_id)
         desk.retry(session, job, caller.actor)

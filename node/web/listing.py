@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Any, Literal
 
+from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
@@ -11,6 +12,18 @@ from pleura.node.jobs.reports import JobSummary, documented
 from pleura.node.jobs.tables import State
 from pleura.node.web.access import Caller
 from pleura.node.web.site import LARGEST_ID, Site
+
+FORM = "application/x-www-form-urlencoded"
+
+
+async def _check_form(request: Request) -> None:
+    """FastAPI passes over fields that are posted in any other way, and then every job would match."""
+    has_body = request.headers.get("Content-Length", "0") != "0"
+    if request.scope["query_string"] or (has_body and not request.headers.get("Content-Type", "").startswith(FORM)):
+        raise HTTPException(415, f"Post the fields as a form (`{FORM}`), or use GET.")
+
+
+ONLY_A_FORM = [Depends(_check_form)]
 
 
 class Selection(BaseModel):
@@ -24,7 +37,7 @@ class Selection(BaseModel):
     state: list[State] = []
     """Several may be given, with commas between."""
     since: date | None = None
-    """The first study date."""
+    """The first study date, as YYYY-MM-DD or YYYYMMDD."""
     until: date | None = None
     """The last study date."""
     fluid: Literal["small", "moderate", "large"] | None = None
@@ -38,6 +51,12 @@ class Selection(BaseModel):
     @classmethod
     def _drop_empty_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value != ""}
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _read_date(cls, given: str | None) -> date | None:
+        """pydantic would take digits alone for seconds since 1970."""
+        return date.fromisoformat(given) if given else None
 
     @field_validator("state", mode="before")
     @classmethod

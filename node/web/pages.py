@@ -8,7 +8,7 @@ from pleura.node.jobs import catalogue, desk, health, patients, reports
 from pleura.node.jobs.tables import UNFINISHED, State
 from pleura.node.web.access import Caller, Monitor, Viewer
 from pleura.node.web.chart import Chart
-from pleura.node.web.listing import PageRequest, job_list
+from pleura.node.web.listing import ONLY_A_FORM, PageRequest, job_list
 from pleura.node.web.rendering import render
 from pleura.node.web.site import Here, JobId, Site
 from pleura.node.web.viewer import why_no_slices
@@ -38,7 +38,7 @@ def jobs_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]
     return _page("jobs.html", site, caller, asked=asked, tabs=tabs, counts=counts, newer=newer, **found)
 
 
-@router.post("/")
+@router.post("/", dependencies=ONLY_A_FORM)
 def searched_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Form()]) -> Response:
     """The page posts its search, so that no name gets into a URL, and from there into a history or a proxy's log."""
     return jobs_page(site, caller, asked)

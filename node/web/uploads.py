@@ -40,6 +40,8 @@ async def upload(
     request: Request, site: Here, caller: Sender, content_length: Annotated[int, Header(include_in_schema=False)] = 0
 ) -> Upload:
     """The body is one DICOM file or one zip, of at most `spool.max_object_mb`. The answer comes once it is durable."""
+    if request.headers.get("Content-Type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the file itself as the body, as `curl -X POST -T FILE` does, and not in a form.")
     if content_length > site.spool.max_object_bytes:
         raise HTTPException(413, f"A file may have {site.settings.spool.max_object_mb:g} MB; send it in parts.")
     with receiving(), site.spool.draft() as draft:

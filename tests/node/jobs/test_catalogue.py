@@ -31,6 +31,7 @@ def found(bench, search="", filters=EVERY_JOB):
 def test_a_search_sets_case_and_accents_aside_and_takes_only_whole_uids(bench):
     searches = {"zoe, müller": [1], "muller": [1], "STRAUSS": [3], "山田": [2], "%": [2], "_": [2], "zoe\0": [1]}
     searches |= {"1.2.3": [1], "1.2.34": [3], "1.2": [2], "zoe strauss": [], "chest": [3, 2, 1]}
+    searches |= {"mul*^z*": [1], "zoe " * 1001: [1]}
     assert {search: found(bench, search) for search in searches} == searches
 
 

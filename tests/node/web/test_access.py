@@ -89,6 +89,12 @@ def test_patients_cross_the_network_in_the_clear_only_when_told_to():
     assert Http.model_validate(everywhere | {"users": USERS, "unencrypted": True}).users
 
 
+def test_a_study_without_the_field_that_the_viewer_needs_has_no_link():
+    http = Http(viewer_url="http://a/?accession={accession}")
+    links = [http.viewer_link(accession=accession, study_uid="") for accession in ("A1", "")]
+    assert links == ["http://a/?accession=A1", None]
+
+
 @pytest.mark.parametrize("url", ["javascript:{study_uid}", "http://{accession}/", "http://a/{study}", "http://a/"])
 def test_a_viewer_url_must_lead_to_a_study_on_a_named_host(url):
     with pytest.raises(ValidationError, match="after its host"):

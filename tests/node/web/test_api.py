@@ -33,6 +33,7 @@ def ids(response):
 
 def test_the_list_is_searched_filtered_and_paged(node):
     queries = {"": [3, 2, 1], "search=jane&since=2024-02-01": [1], "state=refused,failed": [3], "fluid=large": [1]}
+    queries |= {"until=20240101": [2], "search=DOE*^J*": [2, 1]}
     assert {query: ids(node.get(f"/api/jobs?{query}")) for query in queries} == queries
     first = node.post("/api/jobs", data={"limit": 2})
     last = node.post("/api/jobs", data={"limit": 2, "before": first.json()["older"]})
@@ -43,6 +44,7 @@ def test_a_mistake_gets_one_sentence(node):
     paths = {
         "/api/jobs?stat=done": "422 stat:",
         "/api/jobs?state=x": "422 state:",
+        "/api/jobs?since=0": "422 since:",
         "/api/jobs/9": "404 There is no job 9.",
     }
     paths |= {"/api/jobs/3/results.zip": "404 Job 3 has no result.", "/api/jobs/1/slices/30": "404 The slices"}
@@ -51,6 +53,12 @@ def test_a_mistake_gets_one_sentence(node):
         assert f"{response.status_code} {response.json()['detail']}".startswith(start)
     assert node.post("/api/jobs/1/retry").status_code == 409
     assert "<h1>Not found</h1>" in node.get("/jobs/9", headers={"Accept": "text/html"}).text
+
+
+@pytest.mark.parametrize("path", ["/", "/api/jobs", "/api/jobs.csv"])
+def test_a_search_that_is_not_posted_as_a_form_does_not_give_every_job(node, path):
+    ways = ("data", "json", "params", "files")
+    assert [node.post(path, **{way: {"state": "done"}}).status_code for way in ways] == [200, 415, 415, 415]
 
 
 def test_a_job_is_what_the_command_line_shows_and_its_download_what_was_delivered(node):

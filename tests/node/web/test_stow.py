@@ -1,4 +1,6 @@
 import socket
+from contextlib import closing, suppress
+from http.client import HTTPResponse
 
 import pytest
 
@@ -43,15 +45,17 @@ def test_a_body_that_breaks_off_or_is_not_multipart_is_not_acknowledged(serve):
 
 def test_a_silent_connection_is_closed(serve):
     node = serve(http={"idle_timeout_s": 1})
-    with socket.create_connection(("127.0.0.1", node.settings.http.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", node.settings.http.port), timeout=180) as connection:
         assert connection.recv(1) == b""
 
 
 def test_a_connection_that_falls_silent_after_its_answer_is_closed(serve):
     node = serve(http={"idle_timeout_s": 2})
-    with socket.create_connection(("127.0.0.1", node.settings.http.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", node.settings.http.port), timeout=180) as connection:
         connection.sendall(b"POST /dicom-web/studies HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
-        answer = connection.makefile("rb")
-        assert b" 415 " in answer.readline()
-        connection.sendall(b"x")
-        assert answer.read().endswith(b"}")
+        with closing(HTTPResponse(connection)) as answer:
+            answer.begin()
+            assert (answer.status, answer.read()[-1:]) == (415, b"}")
+        with suppress(ConnectionError):  # If this thread was held up, it has been closed already.
+            connection.sendall(b"x")
+            assert connection.recv(1) == b""

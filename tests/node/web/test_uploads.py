@@ -32,6 +32,10 @@ def test_a_damaged_image_is_taken_so_that_its_job_tells_of_it(serve):
     assert "damaged" in node.run()[0]["reason"]
 
 
+def test_a_file_in_a_form_is_not_acknowledged(serve):
+    assert serve().post("/api/uploads", files={"file": encoded(chest()[0])}).status_code == 415
+
+
 def test_of_a_damaged_zip_nothing_is_taken(serve):
     node, whole = serve(), zipped({str(number): image for number, image in enumerate(chest()[:3])})
     for damaged in (whole[:-100], whole[:-1000] + bytes(8) + whole[-992:]):
