@@ -53,8 +53,6 @@ class Review:
                 self._survey(task)
             for rivals in self._groups():
                 self._decide(rivals)
-            for task in self._docket.tasks:
-                _check_readable(task)
             self._docket.end(self._waiting_only_for_results())
         except Overtaken:
             with suppress(Overtaken):
@@ -65,8 +63,7 @@ class Review:
             self._verdicts[task] = task.earlier
             return
         self._turn_to(task)
-        _check_readable(task)
-        found = survey(task.paths, allow_children=self._settings.allow_children)
+        found = survey(task.paths, allow_children=self._settings.allow_children, own_files=True)
         if found.candidates:
             self._contenders[task] = [
                 Contender(each.series, each.grid, each.slices, each.notes, lambda: self._turn_to(task))
@@ -181,14 +178,6 @@ class Review:
         self._task = task
         self._on_series()
         self._docket.announce(task)
-
-
-def _check_readable(task: Task) -> None:
-    """Reading takes a file that can't be opened for a damaged one. In the spool that is the node's fault, not the
-    series': the OSError costs this worker, and the job runs again."""
-    for path in task.paths:
-        with path.open("rb") as file:
-            file.read(1)
 
 
 def _is_whole(analysis: Analysis) -> bool:

@@ -58,12 +58,15 @@ class _Unusable:
     """The SOP Instance UID, if this should have been a slice and is damaged."""
 
 
-def survey(paths: Iterable[Path], *, allow_children: bool = False, keep_going: bool = False) -> Survey:
+def survey(
+    paths: Iterable[Path], *, allow_children: bool = False, keep_going: bool = False, own_files: bool = False
+) -> Survey:
     """Reads headers. Pixels are decoded only where two slices claim one position.
 
     With `keep_going`, an unexpected error costs only its own series, which is passed over as `faulted`.
+    With `own_files`, one that can't be opened is the caller's fault and not the series', so the OSError is raised.
     """
-    found = [each for path in paths for each in _read(path)]
+    found = [each for path in paths for each in _read(path, own_files)]
     slices = grouped((each for each in found if isinstance(each, Slice)), lambda each: each.image.series)
     unusable = grouped((each for each in found if isinstance(each, _Unusable)), lambda each: each.series)
     outcomes: list[Candidate | PassedOver] = []
@@ -94,7 +97,7 @@ def read_stack(paths: Iterable[Path], *, allow_children: bool = False) -> Stack:
     return found.candidates[0].load()
 
 
-def _read(path: Path) -> Iterator[Slice | _Unusable]:
+def _read(path: Path, own_file: bool) -> Iterator[Slice | _Unusable]:
     series = None
     try:
         if not is_dicom(path):
@@ -126,6 +129,8 @@ def _read(path: Path) -> Iterator[Slice | _Unusable]:
         yield _Unusable(series, path, str(refusal))
     except Exception as error:  # pydicom parses sequences and text on first use, so damage can show late.
         cause = error.strerror if isinstance(error, OSError) else None
+        if cause and own_file:
+            raise
         yield _Unusable(series, path, f"A file can't be read: {cause}." if cause else UNREADABLE)
 
 
