@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.labelling import digest
-from pleura.node.jobs.lifecycle import open_jobs
+from pleura.node.jobs.lifecycle import open_jobs, standing_results
 from pleura.node.jobs.patients import is_same_patient
 from pleura.node.jobs.tables import Instance, Job, Series, State, Study
 
@@ -68,7 +68,7 @@ class Docket:
         with self._write() as (session, study):
             study.changed = study.held = False
             self.tasks = [self._task(session, job, models) for job in open_jobs(session, study)]
-            published = _standing().where(Study.id == study.id).order_by(Job.id.desc())
+            published = standing_results().where(Study.id == study.id).order_by(Job.id.desc())
             self.standing = list(session.scalars(published))
 
     def announce(self, task: Task) -> None:
@@ -88,7 +88,7 @@ class Docket:
         """The same patient's results from earlier days."""
         with self.database.read() as session:
             study = session.get_one(Study, self._study_id)
-            earlier = _standing().where(Study.patient_id == study.patient_id, Study.date < study.date)
+            earlier = standing_results().where(Study.patient_id == study.patient_id, Study.date < study.date)
             latest = session.scalars(earlier.order_by(Study.date.desc()).limit(MOST_PRIORS))
             return [job.result for job in latest if job.result and is_same_patient(job.series.study, study)]
 
@@ -124,7 +124,3 @@ class Docket:
             if study is None or study.review != self._review:
                 raise Overtaken
             yield session, study
-
-
-def _standing() -> Select[Job]:
-    return select(Job).join(Series).join(Study).where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))

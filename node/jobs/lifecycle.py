@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from uuid import uuid4
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from pleura.node.jobs.tables import OPEN, Delivery, Errand, Job, Series, State, Study, now
@@ -30,6 +30,11 @@ def newest_job(session: Session, series: Series) -> Job | None:
 def open_jobs(session: Session, study: Study) -> Sequence[Job]:
     jobs = select(Job).join(Series).where(Series.study_id == study.id, Job.state.in_(OPEN)).order_by(Job.id)
     return session.scalars(jobs).all()
+
+
+def standing_results() -> Select[Job]:
+    """The jobs whose results are published, and not replaced."""
+    return select(Job).join(Series).join(Study).where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))
 
 
 def successor(session: Session, published: Job) -> Job:

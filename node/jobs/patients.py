@@ -2,9 +2,9 @@
 
 import re
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session, contains_eager
 
+from pleura.node.jobs.lifecycle import standing_results
 from pleura.node.jobs.tables import Job, Series, Study
 from pleura.node.series.identity import folded
 
@@ -29,8 +29,7 @@ def history(session: Session, study: Study) -> list[Job]:
     """The patient's latest results that are dated and not replaced, the earliest first."""
     if not is_same_patient(study, study):
         return []
-    jobs = select(Job).join(Series).join(Study).options(contains_eager(Job.series).contains_eager(Series.study))
-    standing = jobs.where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))
+    standing = standing_results().options(contains_eager(Job.series).contains_eager(Series.study))
     own = standing.where(Study.patient_id == study.patient_id).order_by(Study.date.desc(), Job.id.desc())
     latest = session.scalars(own.limit(MOST_RESULTS)).all()
     dated = [job for job in reversed(latest) if job.result and job.result["study_date"]]
