@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from pleura.node.spreadsheet import as_text
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,4 @@ class Table:
 def _stored(cell: str | int | Number) -> str | int:
     if isinstance(cell, Number):
         return "" if isnan(cell.value) else f"{cell.value:.6g}"
-    # A spreadsheet would run it.
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    return as_text(cell) if isinstance(cell, str) else cell

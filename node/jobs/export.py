@@ -1,7 +1,6 @@
 """Jobs and their findings as CSV, one row a job."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from io import StringIO
@@ -15,6 +14,7 @@ from pleura.node.jobs import catalogue
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.reports import local_time
 from pleura.node.jobs.tables import Job, Series, Study
+from pleura.node.spreadsheet import as_text
 
 BATCH = 500
 FROM_HEADERS = {
@@ -39,18 +39,6 @@ OF_RESULT = (
     *("partial", "lung_model", "effusion_model", "warnings"),
 )
 
-_ALTERED = re.compile(
-    r"""
-    [-=+@'\s] | (true|false)$
-    | 0\d+$ | \d{12,}$ | \d*[.,]\d+$ | [\d.]+e[-+]?\d+$                     # would lose digits as a number
-    | \d+([-/:]\d+){1,2}$ | \d\d?\.\d\d?\.\d+$                              # would become a date or a time
-    | (\d+[- ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d*$
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_FORMULA_WITHIN = re.compile(r';(?=[\s"]*[-=+@])')
-"""Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not."""
-
 
 def as_csv(database: Database, found: Select[int]) -> Iterator[str]:
     """Newest first, a batch at a time, so that neither memory nor a transaction grows with the export."""
@@ -64,12 +52,6 @@ def as_csv(database: Database, found: Select[int]) -> Iterator[str]:
             writer.writerows(_cells(*row) for row in session.connection().execute(_rows(ids)))
         before = ids[-1]
         yield text.getvalue()
-
-
-def as_text(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula, or alter by taking it for a number."""
-    cell = _FORMULA_WITHIN.sub(";'", cell) if ";" in cell else cell
-    return f"'{cell}" if _ALTERED.match(cell) else cell
 
 
 def _rows(ids: Sequence[int]) -> Select[*tuple[Any, ...]]:

@@ -1,0 +1,21 @@
+"""Keeping a cell of a CSV file as text in a spreadsheet."""
+
+import re
+
+_ALTERED = re.compile(
+    r"""
+    [-=+@'\s] | (true|false)$
+    | 0\d+$ | \d{12,}$ | \d*[.,]\d+$ | [\d.]+e[-+]?\d+$                     # would lose digits as a number
+    | \d+([-/:]\d+){1,2}$ | \d\d?\.\d\d?\.\d+$                              # would become a date or a time
+    | (\d+[- ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d*$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_FORMULA_WITHIN = re.compile(r';(?=[\s"]*[-=+@])')
+"""Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not."""
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula, or alter by taking it for a number."""
+    cell = _FORMULA_WITHIN.sub(";'", cell) if ";" in cell else cell
+    return f"'{cell}" if _ALTERED.match(cell) else cell
