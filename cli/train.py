@@ -6,8 +6,13 @@ from typing import Annotated
 
 import typer
 
-from pleura.cli.terminal import refusing
+from pleura.cli.terminal import refusing, say
 from pleura.cli.torch_options import Device, require_extra
+
+UNSCORED = (
+    "This run will have no score: its fold has no expert-labelled patient, or only ones that the parent has seen. "
+    "Try another --fold, or add cases."
+)
 
 
 def train(
@@ -31,6 +36,7 @@ def train(
     from pleura.nets.registry import Registry
     from pleura.train.dataset import Dataset
     from pleura.train.launch import train_all, training_device
+    from pleura.train.loop import rank
     from pleura.train.recipe import read_recipe
     from pleura.train.run import Run
 
@@ -41,6 +47,8 @@ def train(
         folds = [Run(chosen, dataset, part, registry) for part in range(chosen.data.folds) if cross_validate]
         last = Run(chosen, dataset, None if on_all or cross_validate else fold or 0, registry)
         with training_device(device) as on:
+            if dataset and last.fold is not None and not last.scored and not rank():
+                say(UNSCORED, "yellow", stderr=True)
             for card in train_all(folds, last, version or f"{Path(recipe).stem}-{last.digest}", runs, on):
                 scores = card.metrics.get("cross_validation_dice") or card.metrics["held_out_dice"]
                 verdict = "no expert-labelled case was held out"

@@ -22,6 +22,7 @@ from pleura.nets.registry import Registry
 from pleura.nets.segmenter import Labelling
 from pleura.nets.volume import Volume
 from pleura.train.cache import PHANTOMS, cached, training_phantom
+from pleura.train.confusion import confusion, dice
 from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan, fingerprint
 from pleura.train.loop import Step, fit, rank
 from pleura.train.recipe import Augmentation, Recipe
@@ -50,6 +51,11 @@ class Run:
         eligible = {case.patient for case in self.used if self._is_expert(case)} - seen
         self.training, self.validation = set_aside(self.used, eligible, recipe.data.validation)
         self._check()
+
+    @property
+    def scored(self) -> list[Case]:
+        """The held-out cases that an expert labelled."""
+        return list(filter(self._is_expert, self.held_out))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -153,16 +159,13 @@ class Run:
         return Card(*parts, commit=_commit(), parent=recipe.parent, terms=NON_COMMERCIAL * non_commercial)
 
     def _held_out_dice(self, model: Model) -> dict[str, float]:
-        """By case, for those with an expert's mask that is not empty. A voxel on the wrong side is wrong."""
+        """By case, for those whose mask is not empty."""
         scores: dict[str, float] = {}
-        for case in filter(self._is_expert, self.held_out):
+        for case in self.scored:
             assert self.dataset is not None
-            scan = self.dataset.load(case)
-            truth = scan.labels * np.isin(scan.labels, self.recipe.structure.labels)
-            if truth.any():
-                found = found_labels(model, scan)
-                hits = np.count_nonzero(found[found == truth])
-                scores[case.id] = round(float(2 * hits / (np.count_nonzero(found) + np.count_nonzero(truth))), 4)
+            scan, labels = self.dataset.load(case), self.recipe.structure.labels
+            if np.isin(scan.labels, labels).any():
+                scores[case.id] = round(dice(confusion(scan.labels, found_labels(model, scan), scan.grid), labels), 4)
         return scores
 
 

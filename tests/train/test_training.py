@@ -157,3 +157,10 @@ def test_a_mistake_ends_with_its_cause(runs, arguments, cause):
     status, output = train(runs, *arguments)
     assert status == 3
     assert cause in output
+
+
+def test_a_run_that_can_have_no_score_says_so_before_it_trains(runs, tmp_path):
+    arguments = ["smoke", "--data", make_dataset(tmp_path), "--set=data.phantoms=0", "--set=schedule.steps=1"]
+    assert "no score" not in train(runs, *arguments, "--all", "--version", "saw-all")[1]
+    status, output = train(runs, *arguments, "--from", "saw-all", "--version", "v")
+    assert (status, output.startswith("This run will have no score")) == (0, True)

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import Floats, Grid
+from pleura.train.confusion import VALUES, confusion, dice
 
 BOTH = "both"
-VALUES = len(Label) + 1
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,7 @@ class Overlay:
 
     def __init__(self, truth: LabelMap, reported: LabelMap, grid: Grid | None) -> None:
         self.truth, self.reported, self.grid = truth, reported, grid
-        box = bounding_box(truth | reported)
-        counts = np.zeros((len(truth), VALUES**2))
-        for row, true, found in zip(counts[box[0]], truth[box], reported[box], strict=True):
-            row[:] = np.bincount((true * VALUES + found).ravel(), minlength=VALUES**2)
-        counts[:, 0] += truth[0].size - counts.sum(1)
-        self.confusion = ((grid.voxel_ml if grid else np.ones(len(truth))) @ counts).reshape(VALUES, VALUES)
-        """Millilitres, or pixels, by true label and then by reported label."""
+        self.confusion = confusion(truth, reported, grid)
 
     def agreements(self, structure: Structure) -> dict[str, Agreement]:
         """For both sides together and, unless this is a picture, for each."""
@@ -80,8 +74,7 @@ class Overlay:
         clear = self.confusion[~inside][:, ~inside].sum()
         total = self.confusion.sum()
         return Agreement(
-            # Where nothing is labelled, any report is a false alarm, and is counted as one instead.
-            dice=_ratio(2 * hit, labelled + reported) if labelled else nan,
+            dice=dice(self.confusion, labels),
             iou=_ratio(hit, labelled + reported - hit) if labelled else nan,
             accuracy=_ratio(hit + clear, total),
             precision=_ratio(hit, reported),
