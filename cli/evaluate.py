@@ -95,7 +95,7 @@ def _split(values: list[str] | None) -> list[str]:
 
 def _prepare(out: Path) -> None:
     """What would stop the report must stop the command before the networks run."""
-    require_extra("matplotlib", "jinja2")
+    require_extra("matplotlib")
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK | os.X_OK):
         raise typer.BadParameter(f"{out} is not a folder that you can write to.", param_hint="--out")

@@ -20,6 +20,6 @@ def _usable(name: str | None) -> str | None:
 Device = Annotated[str | None, typer.Option(callback=_usable, help="Such as cpu or cuda:1. By default CUDA, if any.")]
 
 
-def require_extra(*modules: str) -> None:
-    if not all(map(find_spec, modules)):
+def require_extra(module: str) -> None:
+    if not find_spec(module):
         raise typer.BadParameter("This needs the extra `train`: in a checkout of pleura, run pip install '.[train]'.")

@@ -28,8 +28,6 @@ class Labeller(StrEnum):
     EXPERT = "expert"
     MODEL = "model"
     """Good for training, and never for a reported Dice or volume error."""
-    GENERATED = "generated"
-    """A phantom."""
 
 
 @dataclass(frozen=True)

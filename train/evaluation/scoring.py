@@ -104,14 +104,12 @@ def why_unscored(case: Case, structure: Structure, lineup: Lineup) -> str | None
             return "not labelled"
         case Labeller.MODEL:
             return "model-labelled"
-        case Labeller.GENERATED:
-            return "a phantom"
     return "the weights were trained on this patient" if structure in lineup.seen(case) else None
 
 
 def _can_be_counted(case: Case, lineup: Lineup) -> bool:
-    """Any labels of a real CT will do to count false alarms and swapped sides."""
-    return not case.picture and not lineup.for_pictures and bool(set(case.labelled.values()) - {Labeller.GENERATED})
+    """Any labels of a CT will do to count false alarms and swapped sides."""
+    return not case.picture and not lineup.for_pictures and bool(case.labelled)
 
 
 def _outcome(
