@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import ColumnElement, Select, or_, select
+from sqlalchemy import ColumnElement, Select, or_, select, update
 from sqlalchemy.orm import Session
 
 from pleura.node.jobs.tables import FLUID_RANKS, Entry, Job, Series, State, Study, searchable
@@ -48,6 +48,12 @@ def newest(found: Select[int], limit: int, before: int | None = None) -> Select[
 def page_above(session: Session, found: Select[int], limit: int, before: int) -> int | None:
     """The `before` of the next newer page, which for the first page is None."""
     return session.scalar(found.where(Entry.id >= before).order_by(Entry.id).offset(limit).limit(1))
+
+
+def also_find_by(session: Session, job: Job, text: str) -> None:
+    words = searchable(text)
+    lacking = update(Entry).where(Entry.id == job.id, ~Entry.words.contains(words, autoescape=True))
+    session.connection().execute(lacking.values(words=Entry.words + f" {words}"))
 
 
 def _has(word: str) -> ColumnElement[bool]:

@@ -9,6 +9,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs.catalogue import also_find_by
 from pleura.node.jobs.database import Database
 from pleura.node.jobs.labelling import Labelled, label
 from pleura.node.jobs.lifecycle import newest_job, reopen, successor
@@ -68,6 +69,9 @@ def _record(session: Session, images: Sequence[Labelled]) -> None:
     if job is not before:
         session.flush()
         log.info("Job %d: receiving from %s", job.id, sender)
+    # A PACS may give a study its accession number afterwards, or one for each order.
+    if (accession := images[-1].study["accession"]) != series.study.accession:
+        also_find_by(session, job, accession)
 
 
 def _series(session: Session, image: Labelled) -> Series:

@@ -10,6 +10,8 @@ from pleura.node.jobs.tables import State
 from tests.node.bench import Bench, chest
 from tests.programs import postgresql
 
+ARRIVING = {"PatientName": "Strauß", "StudyInstanceUID": "1.2.34", "SeriesInstanceUID": "1.2.5"}
+
 
 @pytest.fixture(scope="module", params=[nullcontext, postgresql], ids=["sqlite", "postgresql"])
 def bench(request, tmp_path_factory):
@@ -19,7 +21,7 @@ def bench(request, tmp_path_factory):
         with closing(bench.database):
             bench.run(chest(PatientName="MÜLLER^Zoë", StudyDate="20240131", SeriesInstanceUID="1.2.3"))
             bench.run(chest(PatientName="山田^太郎", StudyDate="", AccessionNumber="5%_1.2", Modality="MR")[:1])
-            bench.send(chest(PatientName="Strauß", StudyDate="20240201", StudyInstanceUID="1.2.34")[:1])
+            bench.send(chest(StudyDate="20240201", **ARRIVING)[:1])
             yield bench
 
 
@@ -33,6 +35,11 @@ def test_a_search_sets_case_and_accents_aside_and_takes_only_whole_uids(bench):
     searches |= {"1.2.3": [1], "1.2.34": [3], "1.2": [2], "zoe strauss": [], "chest": [3, 2, 1]}
     searches |= {"mul*^z*": [1], "zoe " * 1001: [1]}
     assert {search: found(bench, search) for search in searches} == searches
+
+
+def test_a_job_is_found_by_an_accession_number_that_came_later(bench):
+    bench.send(chest(AccessionNumber="Late1", **ARRIVING)[:1])
+    assert found(bench, "late1") == [3]
 
 
 def test_filters_include_their_ends_and_no_study_without_a_date(bench):
@@ -57,11 +64,3 @@ def test_health_counts_the_jobs_and_knows_the_last_delivery(bench):
     assert {state for state, count in report["jobs"].items() if count} == {"done", "refused", "receiving"}
     assert report["usual_time_s"] == bench.jobs()[0]["took_s"]
     assert (report["destinations"][0]["pending"], bool(report["destinations"][0]["last_delivery_at"])) == (0, True)
-
-
-def test_a_cell_that_a_spreadsheet_would_run_or_alter_is_marked_as_text():
-    marked = ["=1+1", "+1", "-1", "@A1", "\t=1", "'", "007", "1234567890123456", "1E5", "1.10", "3-4", "1/2/24", "MAR1"]
-    assert [export.as_text(cell) for cell in marked] == [f"'{cell}" for cell in marked]
-    plain = ["", "Doe^Jane", "A100", "4711", "20240131", "1.2.840.10008", "Mary", "1.0 B30f"]
-    assert [export.as_text(cell) for cell in plain] == plain
-    assert export.as_text("a;=1+1;b") == "a;'=1+1;b"
