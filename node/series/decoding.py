@@ -48,12 +48,14 @@ def _encoded_frames(image: Image, wanted: dict[int, Slice]) -> Iterator[tuple[Sl
     try:
         with image.pixels.open() as stream:
             if image.pixels.length is None:
-                frames = generate_frames(stream, number_of_frames=image.frames)
+                first, frames = 0, generate_frames(stream, number_of_frames=image.frames)
             else:
                 # Any other length means that Rows or Columns is wrong, and would scramble the picture.
                 fits = 0 <= image.pixels.length - image.frames * frame_bytes < plane.columns
+                first = min(wanted)
+                stream.seek(first * frame_bytes, os.SEEK_CUR)
                 frames = (stream.read(frame_bytes) for _ in range(image.frames if fits else 0))
-            for index, data in enumerate(islice(frames, max(wanted) + 1)):
+            for index, data in enumerate(islice(frames, max(wanted) + 1 - first), first):
                 if index in wanted:
                     yield missing.pop(index), data
     except OSError:
