@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 START_TIMEOUT_S = 600
 LONGEST_PAUSE_S = 30
-NICENESS = 10
+NICENESS = 5
 """The networks take every core, and a scanner that is sending should not wait for them."""
 SPAWN = multiprocessing.get_context("spawn")  # Neither CUDA nor a process with threads survives a fork.
 
