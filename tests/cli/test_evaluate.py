@@ -44,19 +44,13 @@ def test_each_case_is_scored_by_the_fold_that_never_saw_it_and_the_rest_are_left
     data.add("c")
     data.add("d", effusion="model")
     data.add("e", effusion=None)
-    data.add("f", lung="generated", effusion="generated")
     add_version("fold0", saw="bc")
     add_version("fold1", saw="ac", mistake="half")
     shown = pleura("evaluate", data.folder, "--effusion", "fold0,fold1", "--out", tmp_path).stdout
     scored = {case: (row["version"], float(row["dice"])) for case, row in scores(tmp_path).items() if row["dice"]}
     assert scored == {"a": ("fold0", 1), "a-again": ("fold0", 1), "b": ("fold1", pytest.approx(2 / 3, abs=0.03))}
     lines = [" ".join(line.split()) for line in shown.splitlines()]
-    for reason in (
-        "the weights were trained on this patient 1 c",
-        "model-labelled 1 d",
-        "not labelled 1 e",
-        "a phantom 1 f",
-    ):
+    for reason in ("the weights were trained on this patient 1 c", "model-labelled 1 d", "not labelled 1 e"):
         assert f"effusion {reason}" in lines
     dice = next(
         row for row in rows(tmp_path / "summary.csv") if (row["Structure"], row["Measure"]) == ("effusion", "Dice")
@@ -154,7 +148,7 @@ def test_a_damaged_case_is_named_and_the_others_are_scored(data, tmp_path):
     ],
 )
 def test_what_cannot_be_evaluated_is_refused_with_its_cause(data, options, cause):
-    data.add("a", lung="generated", effusion="generated")
+    data.add("a", lung=None, effusion=None)
     add_version("fluid")
     result = pleura("evaluate", data.folder, *options)
     assert (result.exit_code, cause in result.stderr) == (3, True)
