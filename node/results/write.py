@@ -7,8 +7,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import highdicom as hd
-import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import Dataset
@@ -19,12 +17,12 @@ from pleura.nets.files import replacing
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, with_change
+from pleura.node.results.capture import build_summary
 from pleura.node.results.edition import VERSION, Edition, Kind, derived_uid
 from pleura.node.results.identity import identity_of, iso_date
 from pleura.node.results.label_file import write_label_file
 from pleura.node.results.seg import build_seg
 from pleura.node.results.sr import build_sr
-from pleura.node.results.summary import draw_summary
 from pleura.node.series.stack import Stack
 
 FORMAT = 1
@@ -96,7 +94,7 @@ def write_results(
         built: dict[Kind, Dataset] = {
             "seg": build_seg(stack, labels, findings.reported_labels, edition),
             "sr": build_sr(stack, findings, edition),
-            "summary": _build_summary(stack, labels, findings, edition),
+            "summary": build_summary(stack, labels, findings, edition),
         }
         identity = identity_of(stack.header)
         objects = tuple(save(kind, dataset, identity, folder) for kind, dataset in built.items())
@@ -122,44 +120,12 @@ def write_volume_results(
     )
 
 
-def warm_up() -> None:
-    """highdicom reads 22 MB of the standard's tables for its first object, which no job should wait for."""
-    _capture(Image.new("RGB", (2, 2)), derived_uid(), Edition("", {"lung": "none"}, None, False, None))
-
-
 def _series_number(header: Dataset) -> int | None:
     """From the raw element, since pydicom raises on reading a malformed one."""
     element = header.get_item("SeriesNumber")
     value = element.value if element is not None else None
     text = (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip(" \0")
     return int(text) if text.isdecimal() and len(text) <= 10 else None
-
-
-def _build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: Edition) -> Dataset:
-    grid, number = stack.volume.grid, edition.source_series_number
-    source = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
-    source = source if number is None else f"Series {number}: {source}"
-    page = draw_summary(stack.volume, labels, findings, edition.models, source)
-    summary = _capture(page, stack.study_uid, edition)
-    # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
-    summary.PatientOrientation = []
-    summary["PixelData"].VR = "OB"
-    summary.ConversionType, summary.BodyPartExamined = "WSD", "CHEST"
-    # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
-    summary.BurnedInAnnotation = "YES" if findings.prior_study_date else "NO"
-    return summary
-
-
-def _capture(page: Image.Image, study_uid: str, edition: Edition) -> Dataset:
-    return hd.sc.SCImage(
-        np.asarray(page),
-        hd.PhotometricInterpretationValues.RGB,
-        bits_allocated=8,
-        coordinate_system=hd.CoordinateSystemNames.PATIENT,
-        patient_orientation=("L", "P"),
-        study_instance_uid=study_uid,
-        **edition.attributes("summary"),
-    )
 
 
 def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:

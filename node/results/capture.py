@@ -1,0 +1,44 @@
+"""The summary image as a Secondary Capture."""
+
+import highdicom as hd
+import numpy as np
+from PIL import Image
+from pydicom import Dataset
+
+from pleura.nets.labels import LabelMap
+from pleura.node.findings import Findings
+from pleura.node.results.edition import Edition, derived_uid
+from pleura.node.results.summary import draw_summary
+from pleura.node.series.stack import Stack
+
+
+def build_summary(stack: Stack, labels: LabelMap, findings: Findings, edition: Edition) -> Dataset:
+    grid, number = stack.volume.grid, edition.source_series_number
+    source = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
+    source = source if number is None else f"Series {number}: {source}"
+    page = draw_summary(stack.volume, labels, findings, edition.models, source)
+    summary = _capture(page, stack.study_uid, edition)
+    # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
+    summary.PatientOrientation = []
+    summary["PixelData"].VR = "OB"
+    summary.ConversionType, summary.BodyPartExamined = "WSD", "CHEST"
+    # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
+    summary.BurnedInAnnotation = "YES" if findings.prior_study_date else "NO"
+    return summary
+
+
+def warm_up() -> None:
+    """highdicom reads 22 MB of the standard's tables for its first object, which no job should wait for."""
+    _capture(Image.new("RGB", (2, 2)), derived_uid(), Edition("", {"lung": "none"}, None, False, None))
+
+
+def _capture(page: Image.Image, study_uid: str, edition: Edition) -> Dataset:
+    return hd.sc.SCImage(
+        np.asarray(page),
+        hd.PhotometricInterpretationValues.RGB,
+        bits_allocated=8,
+        coordinate_system=hd.CoordinateSystemNames.PATIENT,
+        patient_orientation=("L", "P"),
+        study_instance_uid=study_uid,
+        **edition.attributes("summary"),
+    )
