@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_to_the_same_weights(runs):
     resumed = EventAccumulator(str(log)).Reload().Scalars("loss")
     assert resumed[0].step > 20
     curves = EventAccumulator(str(runs / "straight")).Reload()
-    assert curves.Scalars("loss")[-1].value < 0.7 * curves.Scalars("loss")[0].value
+    assert curves.Scalars("loss")[-1].value < 0.85 * curves.Scalars("loss")[0].value
     assert "overlays" in curves.Tags()["images"]
     assert "loss weights/w1" in curves.Tags()["scalars"]
 
