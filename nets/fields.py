@@ -45,11 +45,15 @@ def widened(field: Field, margin: int) -> Field:
 
 
 def fitted(field: Field, multiple: int, shape: tuple[int, ...]) -> Field:
-    """Grown to a multiple of `multiple`, and moved inside an image of `shape`."""
+    """Grown to a multiple of `multiple`, and moved inside an image of `shape`.
+
+    It starts on the body's coarse lattice. A strided network answers a little differently when its input moves by a
+    pixel, and neighbouring slices may be run in different fields.
+    """
 
     def along(side: slice, size: int) -> slice:
         length = min(-(-(side.stop - side.start) // multiple) * multiple, size)
-        start = min(max((side.start + side.stop - length) // 2, 0), size - length)
+        start = min(max(COARSE * round((side.start + side.stop - length) / 2 / COARSE), 0), size - length)
         return slice(start, start + length)
 
     return along(field[0], shape[0]), along(field[1], shape[1])
