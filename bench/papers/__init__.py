@@ -1,0 +1,1 @@
+"""The two papers' tables, rerun through pleura's own training: `python -m bench.papers --help`."""
