@@ -78,14 +78,7 @@ class Segmenter:
 
     def __call__(self, volume: Volume, progress: Progress | None = None) -> LabelMap:
         """Labels on the volume's own grid; all zero if it shows no lung. `progress` gets the share that is done."""
-        most = 0.0
-
-        def report(done: float) -> None:
-            nonlocal most
-            most = max(most, done)  # A sweep may start again.
-            if progress:
-                progress(most)
-
+        report = progress or (lambda _: None)
         labelling = Labelling(volume)
         lungs = labelling.add(self.lung, progress=lambda done: report(done / 2))
         labelling.add(self.effusion, lungs, progress=lambda done: report((1 + done) / 2))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from pleura.nets.boxes import span
+from pleura.nets.boxes import bounding_box, span
 from pleura.nets.fields import Body, Field, core, fitted, widened
 from pleura.nets.model import Indices, Model
 
@@ -54,7 +54,8 @@ class _Search:
 
     @property
     def box(self) -> Field:
-        return span(self.footprint.any(1)), span(self.footprint.any(0))
+        rows, columns = bounding_box(self.footprint)
+        return rows, columns
 
     def spread(self, seeds: Slices, field: Field) -> None:
         done, waiting = np.zeros_like(seeds), self._unvisited(seeds) | _near(self._cut_off)
