@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,10 +42,7 @@ class Segmentation:
 
         if not self.stack:
             return write_volume_results(self.volume, self.labels, self.findings, Path(folder), models=self.models)
-        # The writer adds the stack's warnings itself.
-        own = tuple(warning for warning in self.findings.warnings if warning not in _warnings_of(self.stack))
-        findings = replace(self.findings, warnings=own)
-        results = write_results(self.stack, self.labels, findings, Path(folder), models=self.models)
+        results = write_results(self.stack, self.labels, self.findings, Path(folder), models=self.models)
         if png := results.summary_png:  # Whoever analyses files may have no DICOM viewer to check the outlines in.
             with replacing(Path(folder, "summary.png")) as file:
                 file.write(png)
@@ -128,13 +125,9 @@ def _segment_volume(path: Path, segmenter: Segmenter | None, progress: Progress 
 
 def _segmentation(analysis: Analysis, segmenter: Segmenter) -> Segmentation:
     candidate, stack = analysis.candidate, analysis.stack
-    findings = replace(analysis.findings, warnings=(*analysis.findings.warnings, *_warnings_of(stack)))
+    findings = analysis.findings.with_warnings(stack.warnings)
     labels = _as_reported(analysis.labels, findings)
     return Segmentation(findings, segmenter.versions, stack.volume, labels, candidate.paths, candidate.series, stack)
-
-
-def _warnings_of(stack: Stack) -> tuple[str, ...]:
-    return (*stack.notes, stack.unreferable) if stack.unreferable else stack.notes
 
 
 def _as_reported(labels: LabelMap, findings: Findings) -> LabelMap:

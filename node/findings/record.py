@@ -1,6 +1,6 @@
 """The findings of one series, and their form in result.json."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Self
@@ -98,6 +98,10 @@ class Findings:
         """The labels that results show. Fluid under the smallest reported volume is not among them."""
         lungs = [side.lung for side, found in self.sides.items() if found.lung_ml]
         return lungs + [side.effusion for side, found in self.sides.items() if found.has_fluid]
+
+    def with_warnings(self, more: Iterable[str]) -> Self:
+        """With these warnings after its own, and none of them twice."""
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *more))))
 
     def as_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, regions={})) | {"warnings": list(self.warnings)}

@@ -1,7 +1,7 @@
 """Writing a result into a folder. result.json comes last, so a folder that has one is complete."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -79,16 +79,15 @@ def write_results(
     whose place this one takes. `partial` marks a series that ends inside the lungs.
     """
     study_date = iso_date(stack.header.get("StudyDate"))
-    findings = with_change(findings, priors, study_date=study_date, models=models)
+    findings = with_change(findings, priors, study_date=study_date, models=models).with_warnings(stack.warnings)
     source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, "study_date": study_date}
     if stack.unreferable:
-        notes = (*stack.notes, stack.unreferable)
-        return write_volume_results(stack.volume, labels, findings, folder, models=models, notes=notes, source=source)
+        return write_volume_results(stack.volume, labels, findings, folder, models=models, source=source)
 
     instances = sorted((frame.sop_instance_uid, frame.number or 0) for frame in stack.frames)
     whole_key = derived_uid(key, stack.study_uid, stack.series_uid, instances, dict(models))
     edition = Edition(whole_key, models, _series_number(stack.header), partial, replaces)
-    findings = replace(findings, warnings=(*edition.warnings(), *findings.warnings, *stack.notes))
+    findings = replace(findings, warnings=(*edition.warnings(), *findings.warnings))
 
     with disable_value_validation():  # the source's UIDs must be quoted as they are, leading zeros and all
         built: dict[Kind, Dataset] = {
@@ -109,15 +108,12 @@ def write_volume_results(
     folder: Path,
     *,
     models: Mapping[str, str],
-    notes: Sequence[str] = (),
     source: Document | None = None,
 ) -> Results:
     """Write labels.nii.gz and result.json."""
     folder.mkdir(parents=True, exist_ok=True)
-    notes = [*notes, *write_label_file(volume.grid, labels, findings.reported_labels, folder / "labels.nii.gz")]
-    return Results(
-        _write_document(replace(findings, warnings=(*findings.warnings, *notes)), folder, models, source or {})
-    )
+    notes = write_label_file(volume.grid, labels, findings.reported_labels, folder / "labels.nii.gz")
+    return Results(_write_document(findings.with_warnings(notes), folder, models, source or {}))
 
 
 def _series_number(header: Dataset) -> int | None:

@@ -32,3 +32,8 @@ class Stack:
     """Sentences that the results must carry as warnings, such as lossy compression."""
     unreferable: str | None = None
     """Why no valid DICOM object can refer to these images, if none can: their UIDs are broken."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What every result of these images must say."""
+        return (*self.notes, self.unreferable) if self.unreferable else self.notes
