@@ -21,10 +21,8 @@ from bench.node import Node, dcmtk, serving, storescu, wait_until
 from bench.rows import Row
 from bench.session import Session, check, seconds
 from pleura.node.durable import write_atomically
-from pleura.node.jobs.database import Database
 from pleura.node.jobs.tables import Job, State
 from pleura.node.private_orthanc import PrivateOrthanc, free_port
-from pleura.node.settings import Settings
 
 Load = list[list[Path]]
 """A study for each sender. All start at once."""
@@ -71,7 +69,7 @@ def _loads(session: Session, folder: Path) -> dict[str, Load]:
 
 def _pleura(folder: Path, loads: dict[str, Load]) -> Timings:
     """Orthanc indexes an image before it answers. The node does so meanwhile, and is timed to the end of that too."""
-    with serving(folder) as node, closing(Database(Settings(data_dir=node.data_dir))) as database:
+    with serving(folder) as node, closing(node.database()) as database:
 
         def states() -> set[State]:
             return set(database.column(select(Job.state)))

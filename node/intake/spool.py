@@ -81,7 +81,7 @@ class Spool:
         self.max_object_bytes = round(settings.spool.max_object_mb * 2**20)
         self.arrived = threading.Event()
         self._sync_inbox = SharedSync(self.root / "inbox")
-        self._min_free_bytes = settings.spool.min_free_gb * 2**30
+        self.reserve_bytes = settings.spool.min_free_gb * 2**30
         try:
             found = (self.root / "FORMAT").read_text().strip()
         except FileNotFoundError:
@@ -110,7 +110,7 @@ class Spool:
 
     def has_room(self, size_bytes: int = 0) -> bool:
         """The reserve is for the database and for the results of images that were already acknowledged."""
-        return self.free_bytes() - size_bytes > self._min_free_bytes
+        return self.free_bytes() - size_bytes > self.reserve_bytes
 
     def draft(self) -> Draft:
         return Draft(self)

@@ -91,7 +91,7 @@ def examine(session: Session, settings: Settings, spool: Spool, troubles: list[s
         "disk": {
             "free_bytes": disk.free,
             "total_bytes": disk.total,
-            "reserve_bytes": round(settings.spool.min_free_gb * 2**30),
+            "reserve_bytes": round(spool.reserve_bytes),
         },
         "destinations": [_destination(session, name, outlet.kind) for name, outlet in settings.outlets.items()],
     }

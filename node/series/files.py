@@ -63,8 +63,9 @@ def _is_content(member: zipfile.ZipInfo) -> bool:
 
 def _check_expansion(members: list[zipfile.ZipInfo], scratch: Path) -> None:
     """zipfile reads no more of a member than its stated size, so the stated sizes are binding."""
-    size = sum(member.file_size for member in members)
-    if size > limits.MAX_ZIP_BYTES or len(members) > limits.MAX_ZIP_FILES:
+    sizes = [member.file_size for member in members]
+    size = sum(sizes)
+    if limits.is_too_large_a_zip(sizes):
         raise Refusal(
             f"The zip expands to {size / limits.GIB:.1f} GiB in {len(members):,} files, over the limit of "
             f"{limits.MAX_ZIP_BYTES // limits.GIB} GiB or {limits.MAX_ZIP_FILES:,} files; "

@@ -41,7 +41,7 @@ def _check_index(archive: ZipFile, spool: Spool) -> None:
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in archive.infolist()):
         raise NotImplementedError
     sizes = [member.file_size for member in archive.infolist()]
-    if sum(sizes) > limits.MAX_ZIP_BYTES or len(sizes) > limits.MAX_ZIP_FILES:
+    if limits.is_too_large_a_zip(sizes):
         raise _too_large()
     if max(sizes, default=0) > spool.max_object_bytes:
         raise HTTPException(413, "A file in the zip is larger than `spool.max_object_mb`.")
