@@ -33,7 +33,7 @@ def activate_destinations(settings: Settings, database: Database) -> None:
         session.add_all(active.values())
         # The first release went on delivering a result after it was replaced.
         for job in session.scalars(select(Job).where(Job.state.in_(NOT_DELIVERED), Job.replaced_by_id.is_not(None))):
-            withdraw(session, job)
+            cancel_replaced(session, job)
         for delivery in session.scalars(select(Delivery).filter_by(state=TransferState.PENDING)).all():
             destination = active.get(delivery.destination)
             if destination is None or not (destination.events if delivery.notice else destination.objects):
@@ -80,7 +80,7 @@ def retry_unsent(session: Session, job: Job) -> None:
         _update_job(session, job)
 
 
-def withdraw(session: Session, job: Job) -> None:
+def cancel_replaced(session: Session, job: Job) -> None:
     """Stop delivering a result that was replaced, or it could reach a PACS after the new one. Its notices still go."""
     if job.state not in NOT_DELIVERED:
         return

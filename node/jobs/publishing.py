@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import ColumnElement, exists, false, or_, select
 from sqlalchemy.orm import Session
 
-from pleura.node.jobs.deliveries import queue_objects, withdraw
+from pleura.node.jobs.deliveries import cancel_replaced, queue_objects
 from pleura.node.jobs.lifecycle import active_destinations, finish, notify, open_jobs
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
@@ -55,7 +55,7 @@ def _publish(session: Session, job: Job, settings: Settings) -> None:
         replaced = session.get_one(Job, job.replaces_id)
         replaced.replaced_by_id = job.id
         replaced.record("replaced", f"by job {job.id}")
-        withdraw(session, replaced)
+        cancel_replaced(session, replaced)
     queue_objects(job, active_destinations(session))
     is_large = any(job.result and job.result[side]["effusion_size"] == "large" for side in ("right", "left"))
     alerts = select(Delivery.id).filter_by(item="large_effusion").join(Job).join(Series)

@@ -67,8 +67,9 @@ def jobs_of_study(session: Session, job: Job) -> Sequence[Job]:
 
 
 def current_results() -> Select[Job]:
-    """Build the query for the jobs whose results are published and not replaced."""
-    return select(Job).join(Series).join(Study).where(Job.published_at.is_not(None), Job.replaced_by_id.is_(None))
+    """Build the query for the jobs whose results are published, and neither replaced nor withdrawn."""
+    stands = Job.published_at.is_not(None), Job.replaced_by_id.is_(None), Job.withdrawn_at.is_(None)
+    return select(Job).join(Series).join(Study).where(*stands)
 
 
 def add_search_words(session: Session, job: Job, text: str) -> None:

@@ -49,7 +49,7 @@ class Dicom(Server):
         return self
 
 
-Role = Literal["sender", "monitor", "viewer", "operator"]
+Role = Literal["sender", "monitor", "viewer", "reader", "operator"]
 VIEWER_FIELD = re.compile(r"\{(study_uid|series_uid|accession)\}")
 
 

@@ -219,6 +219,11 @@ class Job(Base):
     """The name of the spool folder that holds the job's result files. It is None once that is deleted."""
     replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
     replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    accepted_at: Mapped[datetime | None]
+    accepted_by: Mapped[str | None]
+    """The name of the reader who accepted the result. It is None if the node has no users, so that nobody signed in."""
+    withdrawn_at: Mapped[datetime | None]
+    withdrawal_reason: Mapped[str | None]
 
     series: Mapped[Series] = relationship()
     deliveries: Mapped[list["Delivery"]] = relationship(back_populates="job", order_by="Delivery.id")

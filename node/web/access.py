@@ -13,12 +13,13 @@ from pleura.node.settings.schema import Http, Role
 
 log = logging.getLogger(__name__)
 
-Right = Literal["send", "monitor", "view", "operate"]
+Right = Literal["send", "monitor", "view", "review", "operate"]
 RIGHTS: dict[Role, tuple[Right, ...]] = {
     "sender": ("send",),
     "monitor": ("monitor",),
     "viewer": ("monitor", "view"),
-    "operator": ("send", "monitor", "view", "operate"),
+    "reader": ("monitor", "view", "review"),
+    "operator": ("send", "monitor", "view", "review", "operate"),
 }
 
 
@@ -87,4 +88,5 @@ def _needs(right: Right) -> Any:
 Sender = Annotated[Caller, _needs("send")]
 Monitor = Annotated[Caller, _needs("monitor")]
 Viewer = Annotated[Caller, _needs("view")]
+Reader = Annotated[Caller, _needs("review")]
 Operator = Annotated[Caller, _needs("operate")]
