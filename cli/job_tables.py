@@ -19,6 +19,7 @@ Row = Mapping[str, Any]
 STYLES = {
     "done": "green",
     "refused": "yellow",
+    "withdrawn": "yellow",
     "passed_over": "dim",
     "replaced": "dim",
     "failed": "red",
@@ -69,6 +70,7 @@ def job_page(job: JobDetails) -> Group:
         "Reason": job["reason"],
         "Replaces job": job["replaces"],
         "Replaced by job": job["replaced_by"],
+        "Withdrawn because": job["withdrawal_reason"],
         "Patient": f"{wording.patient(job)} {job['patient_id']}".strip(),
         "Accession": job["accession"],
         "Study": f"{job['study_date']} {job['study_uid']}".strip(),

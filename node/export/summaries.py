@@ -40,6 +40,8 @@ class JobSummary(TypedDict):
     replaces: int | None
     """The job whose result this job replaces."""
     replaced_by: int | None
+    withdrawn_at: str | None
+    withdrawal_reason: str | None
     result: dict[str, Any] | None
     """The content of `result.json`, once it is published."""
 
@@ -97,6 +99,8 @@ def job_summary(job: Job) -> JobSummary:
         "took_s": round((job.finished_at - job.created_at).total_seconds(), 1) if job.finished_at else None,
         "replaces": job.replaces_id,
         "replaced_by": job.replaced_by_id,
+        "withdrawn_at": local_time(job.withdrawn_at) if job.withdrawn_at else None,
+        "withdrawal_reason": job.withdrawal_reason,
         "result": job.result if job.published_at else None,
     }
 

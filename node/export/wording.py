@@ -14,6 +14,7 @@ MEANINGS = {
     State.DONE: "Every destination has the result.",
     State.UNDELIVERED: "A destination rejected some of the result.",
     State.REPLACED: "A newer result took its place before every destination had it.",
+    State.WITHDRAWN: "The result was withdrawn, and must not be used.",
     State.PASSED_OVER: "Another job of the study has the result.",
     State.REFUSED: "It can't be analysed.",
     State.FAILED: "The worker crashed three times on this series, or the node's disk damaged its images.",
@@ -30,6 +31,8 @@ def series(job: JobSummary) -> str:
 
 def remark(job: JobSummary) -> str:
     """Return the text that a job list shows in place of the findings, or an empty string."""
+    if job["withdrawn_at"]:
+        return f"Withdrawn: {job['withdrawal_reason']}"
     return f"Replaced by job {job['replaced_by']}." if job["replaced_by"] else job["reason"]
 
 

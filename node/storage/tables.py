@@ -48,6 +48,8 @@ class State(StrEnum):
     """There is a result, and a destination has rejected some of it."""
     REPLACED = "replaced"
     """A newer result took this one's place before every destination had it."""
+    WITHDRAWN = "withdrawn"
+    """The result was taken back. Nothing changes this state, although destinations may yet have to be told."""
     PASSED_OVER = "passed_over"
     REFUSED = "refused"
     FAILED = "failed"
