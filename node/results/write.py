@@ -17,6 +17,7 @@ from pleura.nets.files import replacing
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, with_change
+from pleura.node.findings.impression import impression
 from pleura.node.results.capture import build_summary
 from pleura.node.results.identity import identity_of, iso_date
 from pleura.node.results.label_file import write_label_file
@@ -139,8 +140,9 @@ def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> Resul
 def _write_document(findings: Findings, folder: Path, models: Mapping[str, str], about: Document) -> dict[str, Any]:
     unknown = dict.fromkeys(("series_uid", "study_uid", "study_date"))
     first = {"edition": 1, "partial": findings.ends_in_lungs, "objects": {}}
+    said = {"impression": impression(findings), **findings.as_json()}
     made_by = {"models": dict(models), "software": VERSION, "research_use_only": True}
-    text = json.dumps({"format": FORMAT, **findings.as_json(), **made_by, **unknown, **first, **about}, indent=2)
+    text = json.dumps({"format": FORMAT, **said, **made_by, **unknown, **first, **about}, indent=2)
     with replacing(folder / "result.json") as file:
         file.write(f"{text}\n".encode())
     return json.loads(text)
