@@ -30,7 +30,7 @@ SIZES: dict[str, dict[str, Settings]] = {
     "paper": {"msdc-am": {}, "dbif": {}, "unet-3d": {"widths": (64, 128, 256, 512)}},
     "compact": {
         "msdc-am": {"widths": (16, 32, 48, 64, 96), "stride": 2, "msdc_from_level": 2, "dilations": (2, 4, 6)},
-        "dbif": {"widths": (16, 32, 64, 96), "stride": 2, "node_kernel": 1, "fusion_width": 8, "fusion_level": 2},
+        "dbif": {"widths": (16, 32, 64, 96), "stride": 2, "fusion_width": 8, "fusion_level": 2},
         "unet-3d": {},
     },
 }

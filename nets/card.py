@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pleura.nets.labels import Task
 
-CARD_FORMAT = 2
+CARD_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ class Card:
             raise ValueError(f"it has format {found}, and this release of pleura reads up to {CARD_FORMAT}")
         if found == 1 and stored["architecture"]["family"] == "dbif":
             stored["architecture"]["cosine_attention"] = False
+        if found < 3 and stored["architecture"]["family"] == "msdc-am":
+            stored["architecture"]["head_msdc"] = False
         stored["structure"] = Task(stored["structure"])
         stored["preprocessing"] = Preprocessing.from_dict(stored["preprocessing"])
         stored["data"] = TrainingData(**stored["data"])

@@ -49,8 +49,10 @@ class ResNet(nn.Module):
 class ResNetEncoder(nn.Module):
     """Gives the same maps as `Encoder` with a stride of 2. Levels below ResNet's three are plain U-Net levels."""
 
-    def __init__(self, inputs: int, widths: Sequence[int]) -> None:
+    def __init__(self, inputs: int, widths: Sequence[int], stride: int) -> None:
         super().__init__()
+        if stride != 2:
+            raise ValueError("a ResNet encoder needs a stride of 2")
         count = len(RESNET_WIDTHS)
         self.resnet = ResNet(inputs)
         self.projections = nn.ModuleList(

@@ -131,7 +131,7 @@ class Run:
         if path := self.recipe.encoder_weights:
             resnet = next((module for module in network.modules() if isinstance(module, ResNet)), None)
             if resnet is None:
-                raise DataError("The recipe's encoder_weights needs a dbif network with resnet = true.")
+                raise DataError("The recipe's encoder_weights needs a network with resnet = true.")
             try:
                 resnet.load_pretrained(load_file(path), _channel_shares(self.recipe.preprocessing))
             except (OSError, SafetensorError, KeyError, RuntimeError) as error:

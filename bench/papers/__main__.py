@@ -1,6 +1,7 @@
 """`python -m bench.papers [DATA]`: train what the papers' tables need, then write the tables and the curves."""
 
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +31,10 @@ def main(
     ] = None,
     size: Annotated[Size, typer.Option(help="`paper` takes the published networks and schedules.")] = Size.COMPACT,
     budget: Annotated[float, typer.Option(min=0, help="Multiplies the length of every run.")] = 1,
-    seeds: Annotated[int, typer.Option(min=1, help="For U-Net and each paper's full network.")] = 2,
+    seeds: Annotated[int, typer.Option(min=1, help="How often each row is trained.")] = 3,
+    resnet: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="timm's ResNet-18, for the pretrained rows.")
+    ] = None,
     only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Rerun only this data set.")] = None,
     work: Annotated[Path, typer.Option(help="For the imported data, checkpoints and weights.")] = Path(".bench/papers"),
     results: Annotated[Path, typer.Option(help="For the figures, as JSON lines.")] = HERE / "measured",
@@ -46,7 +50,7 @@ def main(
             for name in names:
                 _import(data / name, work / "data" / name)
             with training_device(device) as on:
-                fresh = _train(Plan(size, budget, seeds), names, Runner(work, on))
+                fresh = _train(Plan(size, budget, seeds, resnet), names, Runner(work, on))
                 costs = measure_costs(on)
             before = read_lines(results / RUNS, Result) if (results / RUNS).exists() else []
             write_lines(results / RUNS, [each for each in before if each.data not in names] + fresh)
@@ -77,7 +81,7 @@ def _import(source: Path, dataset: Path) -> None:
 def _train(plan: Plan, names: list[str], runner: Runner) -> list[Result]:
     swin.register()
     results = []
-    for trial in plan.trials(names, runner.finish):
+    for trial in chain.from_iterable(plan.trials(name, runner.finish) for name in names):
         say(str(trial), stderr=True)
         results.append(runner.finish(trial))
     return results

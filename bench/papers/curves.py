@@ -23,7 +23,7 @@ def draw_curves(results: Sequence[Result], path: Path) -> None:
 
 
 def _panel(axes: Axes, data: str, results: Sequence[Result]) -> None:
-    for index, row in enumerate(DICE[data]):
+    for index, row in enumerate(dict.fromkeys(each.row for each in results)):
         done, colour = 0, f"C{index}"
         for stage in select(results, row=row):
             steps = [done + step for step in stage.curve["step"]]

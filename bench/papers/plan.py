@@ -1,4 +1,4 @@
-"""Which runs make the tables, in the order of their importance."""
+"""Which runs make the tables."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +8,13 @@ from typing import Any
 
 from bench.papers.published import (
     CHEST_CT,
-    DBIF,
     EFFUSION_ROWS,
     LUNG_CT,
     LUNG_ROWS,
     MONTGOMERY,
     MSDC_AM,
-    PICTURE_SETS,
+    PRETRAINED,
+    PRETRAINED_ROWS,
     UNET,
 )
 from bench.papers.results import Result, Stage
@@ -23,13 +23,9 @@ from pleura.train.recipe import Recipe, read_recipe
 
 RECIPES = Path(__file__).with_name("recipes")
 PICTURES = str(RECIPES / "pictures.toml")
-FINER = (
-    ("preprocessing.picture_size = 192", "schedule = {fields = [[160, 160]], steps = 160}"),
-    ("preprocessing.picture_size = 256",),
-)
-"""Rivals of the tables' setting. Each learns from as many pixels as that does."""
-LONGER = {LUNG_CT: 3, MONTGOMERY: 8}
-"""How many times longer the best setting is then trained."""
+LONGER = {LUNG_CT: 3, MONTGOMERY: 6}
+"""How many times longer than in the ablation the best network is trained."""
+FOLDS = {LUNG_CT: 5}
 
 
 class Size(StrEnum):
@@ -43,36 +39,40 @@ class Plan:
     budget: float
     """What every run's steps or epochs are multiplied by."""
     seeds: int
+    resnet: Path | None = None
+    """ResNet-18's weights. Without them the pretrained rows are left out, as they are at the published size."""
 
-    def trials(self, names: list[str], finish: Callable[[Trial], Result]) -> Iterator[Trial]:
-        """For the data sets of these names."""
-        pictures = [name for name in names if name in PICTURE_SETS]
-        yield from (self.lung(data, row) for data in pictures for row in LUNG_ROWS)
-        if CHEST_CT in names:
-            yield from (trial for row in EFFUSION_ROWS for trial in self.effusion(row))
-        for data in pictures:
-            if data in LONGER and self.size == Size.COMPACT:
-                yield from self.best_effort(data, finish)
-        if LUNG_CT in names:
-            yield from (self.lung(LUNG_CT, row, fold=fold) for fold in range(1, 5) for row in (UNET, MSDC_AM))
-        for seed in range(1, self.seeds):
-            yield from (self.lung(data, row, seed) for data in pictures for row in (UNET, MSDC_AM))
-            if CHEST_CT in names:
-                yield from (trial for row in (UNET, DBIF) for trial in self.effusion(row, seed))
+    def trials(self, data: str, finish: Callable[[Trial], Result]) -> Iterator[Trial]:
+        """For the data set of this name."""
+        if data == CHEST_CT:
+            yield from (
+                each for seed in range(self.seeds) for row in EFFUSION_ROWS for each in self.effusion(row, seed)
+            )
+            return
+        yield from (self.lung(data, row, seed) for seed in range(self.seeds) for row in self._lung_rows)
+        yield from (self.lung(data, row, fold=fold) for fold in range(1, FOLDS.get(data, 1)) for row in (UNET, MSDC_AM))
+        if data in LONGER and self.size == Size.COMPACT:
+            yield from self.best_effort(data, finish)
 
     def lung(self, data: str, row: str, seed: int = 0, fold: int = 0) -> Trial:
         published = "paper-msdc-am" if data == LUNG_CT else "paper-msdc-am-xray"
-        name = published if self.size == Size.PAPER else PICTURES
-        return Trial(data, row, Stage.TABLE, self._recipe(name, LUNG_ROWS[row], seed), fold)
+        recipe = self._recipe(published if self.size == Size.PAPER else PICTURES, self._lung_rows[row], seed)
+        weights = str(self.resnet) if row in PRETRAINED_ROWS else None
+        return Trial(data, row, Stage.TABLE, replace(recipe, encoder_weights=weights), fold)
 
     def best_effort(self, data: str, finish: Callable[[Trial], Result]) -> Iterator[Trial]:
-        """Only the last of these is scored on the test split."""
-        recipes = [self._recipe(PICTURES, LUNG_ROWS[MSDC_AM], 0, *overrides) for overrides in FINER]
-        rivals = [Trial(data, MSDC_AM, Stage.SEARCH, recipe, tested=False) for recipe in recipes]
-        yield from rivals
-        best = max([self.lung(data, MSDC_AM), *rivals], key=lambda trial: finish(trial).validation_dice or 0).recipe
-        best = replace(best, schedule=replace(best.schedule, checkpoint_steps=100))
-        yield Trial(data, MSDC_AM, Stage.BEST, _lengthened(best, LONGER[data]))
+        """MSDC-AM U-Net for longer, pretrained if the ablation's validation cases did better so."""
+
+        def validation_dice(row: str) -> float:
+            return sum(finish(self.lung(data, row, seed)).validation_dice or 0 for seed in range(self.seeds))
+
+        row = max(self._lung_rows.keys() & {MSDC_AM, PRETRAINED[MSDC_AM]}, key=lambda row: (validation_dice(row), row))
+        recipe = _lengthened(self.lung(data, row).recipe, LONGER[data])
+        yield from (Trial(data, row, Stage.BEST, recipe, fold) for fold in range(FOLDS.get(data, 1)))
+
+    @property
+    def _lung_rows(self) -> dict[str, dict[str, Any]]:
+        return LUNG_ROWS | (PRETRAINED_ROWS if self.resnet and self.size == Size.COMPACT else {})
 
     def effusion(self, row: str, seed: int = 0) -> Iterator[Trial]:
         network, base = EFFUSION_ROWS[row], None

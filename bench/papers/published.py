@@ -13,6 +13,9 @@ LUNG_ROWS: dict[str, dict[str, Any]] = {
     "+ MSDC + AM": {"name": "msdc-am", "supervision": False},
     MSDC_AM: {"name": "msdc-am"},
 }
+PRETRAINED = {row: f"{row}, pretrained" for row in (UNET, MSDC_AM)}
+PRETRAINED_ROWS = {name: LUNG_ROWS[row] | {"resnet": True} for row, name in PRETRAINED.items()}
+"""The lung paper mentions pretrained parameters, but says neither which they are nor which of its rows had them."""
 EFFUSION_ROWS: dict[str, dict[str, Any]] = {
     UNET: {"name": "unet"},
     "UNet++": {"name": "unet++"},
@@ -33,7 +36,11 @@ COSTS = {UNET: "31.0 M, 9.8 ms", MSDC_AM: "36.7 M, 12.5 ms"}  # table 10
 FIVE_FOLDS = {UNET: "0.965 ± 0.003", MSDC_AM: "0.974 ± 0.002, p = 0.000025"}  # table 11
 
 LUNG_CLAIMS = dict(zip(("MSDC", "Attention", "Multi-level supervision"), pairwise(LUNG_ROWS), strict=True))
-LUNG_CLAIMS["All three"] = UNET, MSDC_AM
+LUNG_CLAIMS |= {
+    "All three": (UNET, MSDC_AM),
+    "All three, both pretrained": (PRETRAINED[UNET], PRETRAINED[MSDC_AM]),
+    "The pretrained encoder": (MSDC_AM, PRETRAINED[MSDC_AM]),
+}
 EFFUSION_CLAIMS = {f"Over {row}": (row, DBIF) for row in list(EFFUSION_ROWS)[:4]} | {
     "DDFD and BIAF": ("Without DDFD and BIAF", DBIF),
     "Nested supervision": ("Without nested supervision", DBIF),

@@ -18,9 +18,8 @@ class Stage(StrEnum):
     TABLE = "table"
     SIMULATED = "simulated"
     """What the folds of an effusion row are fine-tuned from."""
-    SEARCH = "search"
-    """Tries a setting on the validation patients."""
     BEST = "best"
+    """A longer run of one row."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Result:
     validation_dice: float | None
     """The mean over whole validation cases, for the weights that were kept."""
     cases: list[str]
-    """The test cases. A run that only tries a setting has none."""
+    """The test cases. A run on simulated fluid has none."""
     scores: dict[str, list[float]]
     """Each of `METRICS`, and for CT `labelled_ml` and `reported_ml`, in the order of `cases`."""
 

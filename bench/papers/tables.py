@@ -10,21 +10,23 @@ from bench.papers import published
 from bench.papers.claims import Scores, gain, seed_noise
 from bench.papers.published import CHEST_CT, LUNG_CT, MSDC_AM, UNET
 from bench.papers.results import Cost, Result, Stage, select
+from pleura.node.grouping import grouped
 from pleura.train.evaluation.statistics import paired_t_test
 
 NOT_RUN = "Not run."
 
 
 def lung_ablation(results: Sequence[Result], data: str) -> str:
-    runs = {row: select(results, data=data, stage=Stage.TABLE, row=row, fold=0) for row in published.LUNG_ROWS}
-    if not runs[UNET]:
+    runs = grouped(select(results, data=data, stage=Stage.TABLE, fold=0), lambda run: run.row)
+    if not runs:
         figures = published.DICE[data]
         return f"{NOT_RUN} Published: {figures[UNET]} for {UNET}, and {figures[MSDC_AM]} for {MSDC_AM}."
     dice = {row: [run.mean("dice") for run in seeds] for row, seeds in runs.items()}
     rows = []
     for row, seeds in runs.items():
         others = [f"{fmean(run.mean(name) for run in seeds):.3f}" for name in ("iou", "accuracy", "sensitivity")]
-        rows.append([row, f"{published.DICE[data][row]:.3f}", *_seeds(dice[row], 4), *others, *_spent(seeds[:1])])
+        figure = f"{published.DICE[data][row]:.3f}" if row in published.DICE[data] else ""
+        rows.append([row, figure, *_seeds(dice[row], 4), *others, *_spent(seeds[:1])])
     columns = ["Network", "Published Dice", "Dice", "By seed", "IoU", "Accuracy", "Sensitivity", "Parameters", "CPU s"]
     first = runs[UNET][0]
     caption = f"{_conditions(first)}: {_setting(first)}. Means over {len(first.cases)} test pictures."
@@ -67,12 +69,12 @@ def five_folds(results: Sequence[Result]) -> str:
 
 def best_effort(results: Sequence[Result]) -> str:
     rows = []
-    for best in select(results, stage=Stage.BEST):
-        runs = select(results, data=best.data, row=MSDC_AM, fold=0, seed=0)
-        for run in runs:
-            test = [f"**{best.mean('dice'):.4f}**", f"{median(best.scores['dice']):.4f}"] if run is best else ["", ""]
-            rows.append([run.data, _setting(run), f"{run.cpu_seconds:.0f}", f"{run.validation_dice:.4f}", *test])
-    columns = ["Data", "Setting", "CPU s", "Validation Dice", "Test Dice", "Its median"]
+    for data, folds in grouped(select(results, stage=Stage.BEST), lambda run: run.data).items():
+        middle = median(dice for fold in folds for dice in fold.scores["dice"])
+        mean, by_fold = _seeds([fold.mean("dice") for fold in folds], 4)
+        setting = folds[0].row, _setting(folds[0]), _spent(folds[:1])[1]
+        rows.append([data, *setting, f"**{mean}**", by_fold, f"{middle:.4f}"])
+    columns = ["Data", "Network", "Setting", "CPU s", "Dice", "By fold", "Median of the pictures"]
     return _markdown(columns, rows) if rows else NOT_RUN
 
 
@@ -104,9 +106,12 @@ def _pooled(folds: Sequence[Result]) -> dict[str, float]:
 def _claims(dice: Scores, data: str, claims: Mapping[str, tuple[str, str]], digits: int) -> str:
     rows = []
     for name, (without, with_it) in claims.items():
-        ours, theirs = gain(dice, without, with_it), published.DICE[data][with_it] - published.DICE[data][without]
+        if with_it not in dice:
+            continue
+        ours, figures = gain(dice, without, with_it), published.DICE[data]
+        theirs = f"{figures[with_it] - figures[without]:+.3f}" if with_it in figures else ""
         margin = "" if isnan(ours.margin) else f" ± {ours.margin:.{digits}f}"
-        rows.append([name, f"{theirs:+.3f}", f"{ours.value:+.{digits}f}{margin}", ours.verdict])
+        rows.append([name, theirs, f"{ours.value:+.{digits}f}{margin}", ours.verdict])
     deviation, freedom = seed_noise(dice)
     noise = f"Between seeds, Dice has a standard deviation of {deviation:.{digits}f} ({freedom} degrees of freedom)."
     return _parts(_markdown(["Gain", "Published", "Measured", "Verdict"], rows), *[noise] * bool(freedom))

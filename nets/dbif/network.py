@@ -93,9 +93,7 @@ class DbifAUNet(Network):
         super().__init__()
         widths, stride, depth = config.widths, config.stride, len(config.widths) - 1
         self.multiple = stride * 2**depth
-        if config.resnet and stride != 2:
-            raise ValueError("a ResNet encoder needs a stride of 2")
-        self.encoder = ResNetEncoder(config.inputs, widths) if config.resnet else Encoder(config.inputs, widths, stride)
+        self.encoder = (ResNetEncoder if config.resnet else Encoder)(config.inputs, widths, stride)
         self.outermost = [(depth - column, column) for column in range(1, depth + 1)]
         every = [(level, column) for column in range(1, depth + 1) for level in range(depth + 1 - column)]
         self.places = every if config.nested else self.outermost

@@ -63,8 +63,8 @@ def test_damaged_weights_are_neither_loaded_nor_promoted(registry):
 def test_a_card_from_a_later_release_is_refused(registry):
     add_copy(registry, "mine")
     path = registry.path("mine") / "card.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
-    with pytest.raises(ModelError, match="format 3"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 4}))
+    with pytest.raises(ModelError, match="format 4"):
         registry.card("mine")
 
 

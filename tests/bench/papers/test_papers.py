@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from bench.papers import costs, swin, tables
 from bench.papers.__main__ import HERE, main
 from bench.papers.claims import gain
 from bench.papers.plan import Plan, Size
-from bench.papers.published import CHEST_CT, DICE, EFFUSION_ROWS, LUNG_ROWS
+from bench.papers.published import CHEST_CT, DICE, EFFUSION_ROWS, LUNG_CT, LUNG_ROWS, MSDC_AM, PRETRAINED
 from bench.papers.results import RUNS, Result, Stage, read_lines, select
 from bench.papers.runner import Runner
 from pleura.nets.architectures import SIZES
@@ -59,10 +60,8 @@ def test_one_command_fills_the_page_and_run_again_trains_nothing(tmp_path, monke
     assert papers(tmp_path / "data", *options).exit_code == 0
     results = read_lines(tmp_path / RUNS, Result)
     ablation, (best,) = select(results, stage=Stage.TABLE), select(results, stage=Stage.BEST)
-    rivals = [ablation[-1], *select(results, stage=Stage.SEARCH)]
     assert [each.row for each in ablation] == list(LUNG_ROWS)
-    assert [each.cases for each in rivals] == [best.cases, [], []]
-    assert best.recipe["preprocessing"] == max(rivals, key=lambda each: each.validation_dice).recipe["preprocessing"]
+    assert (best.row, best.cases) == (MSDC_AM, ablation[-1].cases)
     assert f"| U-Net | 0.962 | {ablation[0].mean('dice'):.4f} |" in page.read_text()
     assert "+ MSDC + AM" in (tmp_path / "papers-curves.svg").read_text()
 
@@ -90,6 +89,14 @@ def test_an_effusion_row_scores_each_expert_patient_once_with_weights_that_never
     for fold in folds:
         assert len(seen[fold.fold]) == 3
         assert patient_key(fold.cases[0]) not in seen[fold.fold]
+
+
+@pytest.mark.parametrize("better", [MSDC_AM, PRETRAINED[MSDC_AM]])
+def test_the_longer_runs_take_the_encoder_that_did_better_on_the_validation_cases(better):
+    plan = Plan(Size.COMPACT, budget=1, seeds=2, resnet=Path("resnet"))
+    trials = list(plan.best_effort(LUNG_CT, lambda trial: SimpleNamespace(validation_dice=trial.row == better)))
+    assert [(each.row, each.fold) for each in trials] == [(better, fold) for fold in range(5)]
+    assert trials[0].recipe.encoder_weights == (None if better == MSDC_AM else "resnet")
 
 
 def test_effusion_scores_are_pooled_by_volume():
@@ -131,7 +138,7 @@ def test_one_seed_confirms_no_gain():
 
 
 def test_the_paper_size_takes_the_published_schedules():
-    trials = list(Plan(Size.PAPER, budget=1, seeds=1).trials(list(DICE), finish=None))
+    trials = [each for data in DICE for each in Plan(Size.PAPER, 1, 1, Path("resnet")).trials(data, finish=None)]
     assert len(trials) == 3 * len(LUNG_ROWS) + 2 * 4 + 3 * len(EFFUSION_ROWS)
     settings = {(t.data, t.recipe.network["size"], t.recipe.schedule.epochs, t.recipe.schedule.fields) for t in trials}
     assert settings == {
