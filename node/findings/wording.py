@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pleura.node.findings.descriptions import ABNORMAL, EFFUSION, READING_ORDER, Finding, Segment
+from pleura.node.findings.descriptions import ABNORMAL, EFFUSION, READING_ORDER, Finding, Measurement, Segment
 from pleura.node.findings.record import Findings, SideFindings, Size, Status
 
 RESEARCH_ONLY = "Research use only. Not a medical device."
@@ -46,11 +46,15 @@ def qualifiers(finding: Finding, found: SideFindings) -> str | None:
 
 def measurements(finding: Finding, found: SideFindings) -> dict[str, str | None]:
     """The finding's numbers besides its volume, by name. None stands for one that was not measured."""
-    return {
-        each.name: f"{round(value)}{each.unit.suffix}" if finding.value(found, "ml") and value is not None else None
-        for each in finding.measurements
-        for value in [finding.value(found, each.key)]
-    }
+    return {each.name: _measurement(each, finding, found) for each in finding.measurements}
+
+
+def _measurement(measurement: Measurement, finding: Finding, found: SideFindings) -> str | None:
+    value = finding.value(found, measurement.key)
+    if value is None or not finding.value(found, "ml"):
+        return None
+    is_bound = measurement.follows_volume and finding.value(found, "status") is Status.AT_LEAST
+    return f"{'at least ' if is_bound else ''}{round(value)}{measurement.unit.suffix}"
 
 
 def change(finding: Finding, found: SideFindings) -> str:

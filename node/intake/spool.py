@@ -2,7 +2,7 @@
 
     FORMAT                          the version of this layout
     drafts/                         objects that are still arriving; emptied at each start
-    inbox/<time>-<random>~<sender>  acknowledged, and not yet in the database
+    inbox/<time>-<random>~<sender>  acknowledged, and not yet in the database; an upload has -upload before the ~
     series/<identity>/images/<SHA-256>.dcm
     series/<identity>/results/<random>/  with the files' checksums in SHA256SUMS
 
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 RECOVERED = "the spool"
 """Stands for the sender of an image that was found in the spool, unknown to the database."""
+UPLOAD = "-upload"
 FOLDERS = ("drafts", "inbox", "series")
 DRAFT_BUFFER_BYTES = 2**20
 """With this buffer, most slices take one write and one check of the free space."""
@@ -84,6 +85,10 @@ class Arrival:
     @property
     def at(self) -> datetime:
         return datetime.fromtimestamp(int(self.path.name.partition("-")[0]) / 1e9, UTC)
+
+    @property
+    def is_upload(self) -> bool:
+        return self.path.name.partition("~")[0].endswith(UPLOAD)
 
 
 class Spool:
@@ -138,11 +143,11 @@ class Spool:
         self._restore_folders()
         return Draft(self)
 
-    def accept(self, draft: Draft, sender: str) -> None:
+    def accept(self, draft: Draft, sender: str, *, is_upload: bool = False) -> None:
         """Move a complete draft into the inbox. On return it is safely on disk, and may be acknowledged."""
         draft.flush()
         os.fsync(draft.fileno())
-        draft.path.rename(self._in_inbox(sender))
+        draft.path.rename(self._in_inbox(sender, UPLOAD if is_upload else ""))
         self._sync_inbox()
         self.arrived.set()
 
@@ -194,8 +199,8 @@ class Spool:
             with suppress(FileNotFoundError):
                 shutil.rmtree(path)
 
-    def _in_inbox(self, sender: str) -> Path:
-        return self.root / "inbox" / f"{time.time_ns()}-{secrets.token_hex(4)}~{quote(sender, safe='@:')[:200]}"
+    def _in_inbox(self, sender: str, mark: str = "") -> Path:
+        return self.root / "inbox" / f"{time.time_ns()}-{secrets.token_hex(4)}{mark}~{quote(sender, safe='@:')[:200]}"
 
     def _restore_folders(self) -> None:
         """Make a deleted folder again, unless the whole spool is gone, as when its disk is no longer mounted."""

@@ -78,10 +78,11 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
         job.instance_count += added
         job.fetched = _is_being_fetched(session, series.study)
         series.study.complete = False
-        reopen(job)
+        reopen(job, State.RECEIVING)
     if sender != RECOVERED and not _is_being_fetched(session, series.study):
         record_heard(session, sender, min(images[-1].arrival.at, now()))
     series.sender = sender
+    series.uploaded &= all(each.arrival.is_upload for each in images)
     series.received_at = series.idle_since = now()
     # Cap it at now: after the clock is set back, older times lie in the future, and the study would wait for them.
     series.study.received_at = min(max(series.study.received_at, images[-1].arrival.at), now())
@@ -98,7 +99,7 @@ def _series(session: Session, image: ReceivedImage) -> Series:
     if series is None:
         study = session.scalar(select(Study).filter_by(identity=image.study["identity"]))
         study = study or Study(**image.study, received_at=image.arrival.at)
-        series = Series(study=study, sender=image.arrival.sender, **image.series)
+        series = Series(study=study, sender=image.arrival.sender, uploaded=image.arrival.is_upload, **image.series)
         session.add(series)
         session.flush()
     return series

@@ -43,12 +43,12 @@ def next_job(session: Session, published: Job) -> Job:
     return job
 
 
-def reopen(job: Job) -> None:
+def reopen(job: Job, state: State = State.QUEUED) -> None:
     """Open the job again, and mark its study to be queued for a worker."""
     if job.state not in OPEN:
         job.crashes, job.key, job.finished_at = 0, None, None
     if job.state is not State.ANALYSING:
-        job.state, job.reason = State.RECEIVING, ""
+        job.state, job.reason = state, ""
     job.series.study.changed = True
 
 

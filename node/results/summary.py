@@ -113,7 +113,7 @@ def _headline(band: Band, start: float, end: float, top: float, segment: Segment
         _phrases(band, start, top + 112, [(words, 42, WHITE if is_absent else YELLOW), (f"   {remark}", 19, GREY)])
     measured = [(name, value) for name, value in wording.measurements(finding, found).items() if value]
     for row, (name, value) in enumerate(measured):
-        band.text(end - 250, top + 76 + 28 * row, name.replace("Share of h", "Of h"), 19, GREY)
+        band.text(end - 275, top + 76 + 28 * row, name.replace("Share of h", "Of h"), 19, GREY)
         band.text(end, top + 76 + 28 * row, value, 22, WHITE, "r")
     for row, note in enumerate(_notes(finding, found, findings)):
         _phrases(band, start, top + HEADLINE_HEIGHT + 14 + NOTE_HEIGHT * row, note)

@@ -144,6 +144,8 @@ class Series(Base):
     description: Mapped[str]
     modality: Mapped[str]
     sender: Mapped[str]
+    uploaded: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Its images came only by upload, and not from a scanner or an archive, so the PACS may not have them."""
     received_at: Mapped[datetime] = mapped_column(default=now)
     idle_since: Mapped[datetime | None] = mapped_column(index=True)
     """When the series' files were last received or used. It is None once they are deleted."""

@@ -8,7 +8,7 @@ from pleura.node.export import summaries
 from pleura.node.health import report
 from pleura.node.jobs import actions
 from pleura.node.search import patients, queries
-from pleura.node.storage.tables import UNFINISHED, State
+from pleura.node.storage.tables import UNFINISHED, Job, State
 from pleura.node.web.access import Caller, Monitor, Viewer
 from pleura.node.web.chart import Chart
 from pleura.node.web.listing import ONLY_A_FORM, PageRequest, job_list
@@ -65,7 +65,7 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
             "no_retry": actions.why_not_retry(session, job),
             "no_again": actions.why_not_again(session, job),
         }
-        link = site.settings.http.viewer_link(study_uid=study.uid, series_uid=job.series.uid, accession=study.accession)
+        link = _viewer_link(site, job)
     site.audit.listed(sorted({each["id"] for each in related + history} - {job_id}), caller.actor)
     return _page("job.html", site, caller, related=related, chart=Chart.of(history), viewer_link=link, **values)
 
@@ -79,6 +79,14 @@ def health_page(site: Here, caller: Monitor) -> Response:
 @router.get("/docs")
 def api_page(request: Request, site: Here) -> Response:
     return _page("api.html", site, request.state.caller, api=request.app.openapi())
+
+
+def _viewer_link(site: Site, job: Job) -> str | None:
+    """A viewer shows a black pane for images that the PACS lacks. It is likely to have those that were sent here."""
+    series, study = job.series, job.series.study
+    if series.uploaded or not job.published_at:
+        return None
+    return site.settings.http.viewer_link(study_uid=study.uid, series_uid=series.uid, accession=study.accession)
 
 
 def _page(template: str, site: Site, caller: Caller, **values: Any) -> Response:

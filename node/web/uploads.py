@@ -81,7 +81,7 @@ class _UploadReceiver:
         if reason := self._reason_to_skip(draft):
             self._skipped[reason] += 1
         else:
-            self._spool.accept(draft, self._sender)
+            self._spool.accept(draft, self._sender, is_upload=True)
             self._taken += 1
 
     def _reason_to_skip(self, draft: Draft) -> str | None:

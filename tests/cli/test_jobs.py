@@ -51,7 +51,7 @@ def test_retry_replaces_a_result_only_when_told_to(jobs, node):
     assert (declined.exit_code, "--again" in declined.stderr) == (2, True)
     assert "job 3" in jobs("retry", "1", "--again").stdout
     assert jobs("retry", "2").exit_code == 0
-    assert node.states() == ["done", "receiving", "receiving"]
+    assert node.states() == ["done", "queued", "queued"]
 
 
 def test_the_audit_trail_has_who_sent_viewed_and_retried(jobs, monkeypatch):

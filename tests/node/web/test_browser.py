@@ -186,7 +186,8 @@ def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(s
     page.get_by_role("button", name="Run again").click()
     page.get_by_role("button", name="Send a new result").click()
     page.wait_for_url("**/jobs/2")
-    assert node.states() == ["done", "receiving"]
+    assert node.states() == ["done", "queued"]
+    expect(page.locator("#notices")).to_contain_text("waiting for a worker")
 
 
 def test_a_later_upload_hides_no_earlier_failure_and_selected_text_does_not_stop_the_list(serve, page):
