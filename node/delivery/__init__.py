@@ -1,1 +1,1 @@
-"""Sends results and notices to their destinations. `senders` speaks each protocol, and `worker` retries."""
+"""Sends results and notices to their destinations. `senders` has a module for each protocol, and `worker` retries."""

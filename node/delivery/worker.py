@@ -5,7 +5,8 @@ import logging
 from sqlalchemy import select
 
 from pleura.node.connections import Rejected, Unavailable
-from pleura.node.delivery.senders import Payload, sender_for
+from pleura.node.delivery.payload import Payload
+from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.checksums import DamagedResult, check_result
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.deliveries import record_attempt

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from pleura.node.connections import Unavailable
-from pleura.node.delivery.senders import Payload, sender_for
+from pleura.node.delivery.payload import Payload
+from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.spool import Spool
 from pleura.node.settings.peers import DicomDestination, DicomwebDestination
 from pleura.node.storage.database import Database

@@ -6,7 +6,8 @@ from pydantic import TypeAdapter
 from pynetdicom import AE, evt
 
 from pleura.node.connections import Rejected, Unavailable
-from pleura.node.delivery.senders import Payload, sender_for
+from pleura.node.delivery.payload import Payload
+from pleura.node.delivery.senders import sender_for
 from pleura.node.settings.peers import Destination
 from tests.node.harness import SteppedNode, chest
 from tests.node.peers import http_server

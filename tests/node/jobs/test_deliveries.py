@@ -9,7 +9,7 @@ from sqlalchemy import update
 from typer.testing import CliRunner
 
 from pleura.cli import app
-from pleura.node.delivery.senders import FolderSender
+from pleura.node.delivery.senders.folder import FolderSender
 from pleura.node.delivery.worker import DeliveryWorker
 from pleura.node.jobs import actions
 from pleura.node.jobs.retention import delete_expired

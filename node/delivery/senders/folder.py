@@ -1,0 +1,33 @@
+"""Copies a result's files into a folder."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+
+from pleura.node.connections import Unavailable
+from pleura.node.delivery.payload import Payload
+from pleura.node.durable import make_folder, write_atomically
+from pleura.node.settings import peers
+
+
+@dataclass(frozen=True)
+class FolderSender:
+    peer: peers.FolderDestination
+
+    def send(self, payload: Payload) -> None:
+        study = re.sub(r"[^0-9.]|^\.", "_", payload.study_uid)[:128]
+        folder = self.peer.path / study / payload.job_name
+        self._check_present()
+        make_folder(self.peer.path)
+        make_folder(folder, mode=0o777)  # Who may read is decided by the folder above, and by the umask.
+        write_atomically(folder / payload.path.name, payload.path.read_bytes())
+
+    def check(self) -> None:
+        self._check_present()
+        nearest = next(folder for folder in (self.peer.path, *self.peer.path.parents) if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+
+    def _check_present(self) -> None:
+        """Don't create a missing folder: if it is an unmounted share, the results would land on the local disk."""
+        if not self.peer.create and not self.peer.path.is_dir():
+            raise Unavailable(f"{self.peer.path} is not there; mount it or make it")
