@@ -16,6 +16,7 @@ from requests import Response, Session
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 from requests.exceptions import ChunkedEncodingError, SSLError
+from urllib3.exceptions import MaxRetryError
 
 from pleura.node.settings import SettingsError
 from pleura.node.settings.peers import ClientTls, DicomPeer, HttpPeer
@@ -31,6 +32,10 @@ IMPLEMENTATION_VERSION = f"PLEURA_{version('pleura')}"[:16]
 
 class Unavailable(Exception):
     """A peer can't be used now, for a cause that can pass or be mended. The text holds no secret."""
+
+
+class NotSent(Unavailable):
+    """A peer can't be used now, and has certainly kept nothing of what was to be sent."""
 
 
 class Rejected(Exception):
@@ -112,8 +117,10 @@ def _request(
     if status in (400, 409, 413, 415, 422):
         raise Rejected(answer)
     if status in (401, 403):
-        raise Unavailable(f"{answer}; check the username and password, or the token")
-    raise Unavailable(f"{answer}; check the URL" if status in (404, 405) or status < 400 else answer)
+        raise NotSent(f"{answer}; check the username and password, or the token")
+    if status in (404, 405):
+        raise NotSent(f"{answer}; check the URL")
+    raise Unavailable(f"{answer}; check the URL" if status < 400 else answer)
 
 
 @contextmanager
@@ -127,7 +134,9 @@ def _explaining_failures(peer: HttpPeer, watchdog: Watchdog) -> Iterator[None]:
         if isinstance(error, SSLError):
             raise Unavailable(f"TLS with {place} failed ({_root_cause(error)}); check the certificates") from None
         what = "broke off its answer" if isinstance(error, ChunkedEncodingError) else "can't be reached"
-        raise Unavailable(f"{place} {what} ({_root_cause(error)})") from None
+        # requests allows no retries, so urllib3 raises this only if it could not connect.
+        never_connected = isinstance(error.__context__, MaxRetryError)
+        raise (NotSent if never_connected else Unavailable)(f"{place} {what} ({_root_cause(error)})") from None
     if watchdog.expired:  # An answer of no stated length looks complete when its connection is shut down.
         raise _too_slow(place, peer.timeout_s)
 
@@ -231,13 +240,13 @@ def _establish(
             evt_handlers=[(evt.EVT_CONN_OPEN, tune), (evt.EVT_PDU_RECV, lambda event: answers.add(type(event.pdu)))],
         )
     except OSError as error:
-        raise Unavailable(f"{place} can't be reached ({_root_cause(error)})") from None
+        raise NotSent(f"{place} can't be reached ({_root_cause(error)})") from None
     if A_ASSOCIATE_RJ in answers:  # pynetdicom takes a very prompt rejection for a failure to connect.
-        raise Unavailable(f"{place} rejected the association; make the AE title {calling} known there")
+        raise NotSent(f"{place} rejected the association; make the AE title {calling} known there")
     if not association.is_established:
         if association.rejected_contexts and not association.accepted_contexts:
             raise Rejected(f"{place} does not accept this SOP class")
-        raise Unavailable(f"{place} can't be reached" + (", or TLS with it failed" if peer.tls else ""))
+        raise NotSent(f"{place} can't be reached" + (", or TLS with it failed" if peer.tls else ""))
     return association
 
 

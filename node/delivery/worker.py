@@ -2,9 +2,9 @@
 
 import logging
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
-from pleura.node.connections import Rejected, Unavailable
+from pleura.node.connections import NotSent, Rejected, Unavailable
 from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.checksums import DamagedResult, check_result
@@ -12,7 +12,7 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs.deliveries import record_attempt
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Delivery, Job, TransferState, now
+from pleura.node.storage.tables import Delivery, TransferState, now
 
 log = logging.getLogger(__name__)
 
@@ -30,34 +30,51 @@ class DeliveryWorker:
 
         After a crash between sending and recording, the same file is sent again; a PACS recognises it by its UID.
         """
-        due = select(Delivery).filter_by(state=TransferState.PENDING, destination=self._destination)
-        # A new result goes ahead of the old ones that `pleura jobs send` has queued.
-        due = due.join(Job).order_by(Job.finished_at.is_not(None), Delivery.due_at, Delivery.id)
-        with self._database.read() as session:
-            delivery = session.scalar(due.where(Delivery.due_at <= now()).limit(1))
-            if delivery is None:
-                return PAUSE_S
-            payload = self._payload(delivery)
-        state, error = self._send(payload)
+        due = self._due().limit(1)
+        if not self._database.column(due):
+            return PAUSE_S
         with self._database.write() as session:
-            record_attempt(session, session.get_one(Delivery, delivery.id), state, error)
+            if (delivery := session.scalar(due)) is None:
+                return 0
+            payload = self._payload(delivery)
+            may_have_arrived_before, delivery.may_have_arrived = delivery.may_have_arrived, True
+        failure = self._send(payload)
+        state = _state_after(failure)
+        with self._database.write() as session:
+            if (delivery := session.get(Delivery, delivery.id)) is None:  # Its study was erased meanwhile.
+                return 0
+            # What was queued when it was cancelled has counted on its arrival.
+            if isinstance(failure, NotSent | Rejected) and delivery.state is not TransferState.CANCELLED:
+                delivery.may_have_arrived = may_have_arrived_before
+            record_attempt(session, delivery, state, str(failure or ""))
         return PAUSE_S if state is TransferState.PENDING else 0
+
+    def _due(self) -> Select[Delivery]:
+        pending = select(Delivery).filter_by(state=TransferState.PENDING, destination=self._destination)
+        return pending.where(Delivery.due_at <= now()).order_by(Delivery.is_backlog, Delivery.due_at, Delivery.id)
 
     def _payload(self, delivery: Delivery) -> Payload:
         job, series = delivery.job, delivery.job.series
         path = self._spool.results(series.identity, job.folder or "") / FILES.get(delivery.item, "")
         return Payload(series.study.uid, f"{job.id}-{(job.key or '')[:8]}", path, delivery.notice)
 
-    def _send(self, payload: Payload) -> tuple[TransferState, str]:
+    def _send(self, payload: Payload) -> Exception | None:
+        """Return the failure, if there is one. Its text is fit for users and for the log."""
         try:
             if not payload.notice:
                 check_result(payload.path)
             self._sender.send(payload)
-        except (Rejected, DamagedResult) as error:
-            return TransferState.REJECTED, str(error)
-        except (Unavailable, OSError) as error:
-            return TransferState.PENDING, str(error)
+        except DamagedResult as error:
+            return Rejected(error)
+        except (Rejected, Unavailable, OSError) as error:
+            return error
         except Exception as error:  # Back off here too, or this delivery would block the ones behind it.
             log.exception("Sending to %s failed", self._destination)
-            return TransferState.PENDING, f"{type(error).__name__}; see the log"
-        return TransferState.DONE, ""
+            return Unavailable(f"{type(error).__name__}; see the log")
+        return None
+
+
+def _state_after(failure: Exception | None) -> TransferState:
+    if failure is None:
+        return TransferState.DONE
+    return TransferState.REJECTED if isinstance(failure, Rejected) else TransferState.PENDING

@@ -11,6 +11,7 @@ MEANINGS = {
     State.ANALYSING: "A worker is analysing it.",
     State.WAITING: "It is analysed, and waits in case more images come.",
     State.DELIVERING: "The result is being sent.",
+    State.HELD: "A destination gets the result once a reader has accepted it.",
     State.DONE: "Every destination has the result.",
     State.UNDELIVERED: "A destination rejected some of the result.",
     State.REPLACED: "A newer result took its place before every destination had it.",

@@ -75,7 +75,7 @@ def _longest_wait_s(session: Session) -> float:
 
 
 def _usual_time_s(session: Session) -> float | None:
-    done = select(Job.created_at, Job.finished_at).where(Job.state == State.DONE, ~Job.fetched)
+    done = select(Job.created_at, Job.finished_at).where(Job.state.in_([State.DONE, State.HELD]), ~Job.fetched)
     recent = session.execute(done.order_by(Job.id.desc()).limit(RECENT_JOBS))
     times_s = [(end - start).total_seconds() for start, end in recent if end]
     return round(median(times_s), 1) if times_s else None

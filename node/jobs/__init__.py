@@ -7,8 +7,9 @@ A job is the node's work on one series. `scheduler` runs these steps in `pleura 
     publishing   makes the worker's outcomes final once no more images are likely; `node.delivery` then sends them
     retention    deletes the images that no job needs any more
 
-`deliveries` decides what each destination is owed, `fetching` retrieves old studies from archives, and `actions` holds
-what users ask for, such as a retry. `recovery` deals with a lost database, and a clock that was set back.
+`owed` decides what each destination should get, and `deliveries` queues it. `fetching` retrieves old studies from
+archives, and `actions` holds what users ask for, such as a retry. `recovery` deals with a lost database, and a clock
+that was set back.
 
 Each step writes in transactions, and can safely be repeated after a crash.
 """

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from pleura.node.export.csv_rows import as_csv
-from pleura.node.jobs.deliveries import queue_objects, retry_unsent
+from pleura.node.jobs.deliveries import retry_unsent, send_to
 from pleura.node.jobs.lifecycle import active_destinations, newest_job, next_job, reopen
 from pleura.node.search.queries import Filters, current_results, matching
 from pleura.node.storage.database import Database
@@ -78,9 +78,9 @@ def send(session: Session, job: Job, names: Collection[str], actor: str, resend:
         raise Declined(_was_replaced(job))
     if not job.folder:
         raise Declined(f"The result files of job {job.id} have been deleted. {TO_REMAKE_FILES}")
-    if count := queue_objects(job, destinations, resend):
+    if is_queued := send_to(session, job, destinations, resend):
         job.record("queued", f"for {', '.join(each.name for each in destinations)}", actor=actor)
-    return count > 0
+    return is_queued
 
 
 @dataclass(frozen=True)

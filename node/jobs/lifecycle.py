@@ -8,15 +8,28 @@ from uuid import uuid4
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from pleura.node.jobs.owed import is_held
 from pleura.node.periodic import back_off_s
 from pleura.node.settings.peers import Notice
-from pleura.node.storage.tables import OPEN, ActiveDestination, Delivery, Job, Series, State, Study, Transfer, now
+from pleura.node.storage.tables import (
+    OPEN,
+    ActiveDestination,
+    Delivery,
+    Job,
+    Series,
+    State,
+    Study,
+    Transfer,
+    TransferState,
+    now,
+)
 
 log = logging.getLogger(__name__)
 
 LONGEST_BACK_OFF_S = 60
 NOTICE_OF: dict[State, Notice] = {
     State.DONE: "finished",
+    State.HELD: "finished",
     State.REFUSED: "finished",
     State.UNDELIVERED: "failed",
     State.FAILED: "failed",
@@ -77,8 +90,10 @@ def notify(session: Session, job: Job, event: Notice) -> None:
         "result": job.result,
     }
     for destination in active_destinations(session):
-        if event in destination.events:
-            job.deliveries.append(Delivery(destination=destination.name, item=event, notice=notice))
+        must_wait = is_held(job, destination) and job.published_at
+        if event in destination.events and not (must_wait and job.withdrawn_at):
+            state = TransferState.HELD if must_wait else TransferState.PENDING
+            job.deliveries.append(Delivery(destination=destination.name, item=event, notice=notice, state=state))
 
 
 def back_off(transfer: Transfer, error: str) -> None:

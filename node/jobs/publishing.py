@@ -6,8 +6,8 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import ColumnElement, exists, false, or_, select
 from sqlalchemy.orm import Session
 
-from pleura.node.jobs.deliveries import cancel_replaced, queue_objects
-from pleura.node.jobs.lifecycle import active_destinations, finish, notify, open_jobs
+from pleura.node.jobs.deliveries import update_deliveries
+from pleura.node.jobs.lifecycle import finish, notify, open_jobs
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Delivery, Job, Series, State, Study, now
@@ -55,13 +55,13 @@ def _publish(session: Session, job: Job, settings: Settings) -> None:
         replaced = session.get_one(Job, job.replaces_id)
         replaced.replaced_by_id = job.id
         replaced.record("replaced", f"by job {job.id}")
-        cancel_replaced(session, replaced)
-    queue_objects(job, active_destinations(session))
+        update_deliveries(session, replaced)
     is_large = any(job.result and job.result[side]["effusion_size"] == "large" for side in ("right", "left"))
     alerts = select(Delivery.id).filter_by(item="large_effusion").join(Job).join(Series)
     is_known = session.scalar(alerts.where(Series.study_id == job.series.study_id).limit(1))
     if is_large and not is_known and not _is_old(job, settings):
         notify(session, job, "large_effusion")
+    update_deliveries(session, job)
 
 
 def _is_old(job: Job, settings: Settings) -> bool:

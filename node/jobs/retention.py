@@ -25,7 +25,7 @@ def delete_expired(database: Database, spool: Spool, settings: Settings) -> None
             session.execute(update(Instance).filter_by(series_id=series_id).values(digest=None))
             jobs = session.scalars(select(Job).filter_by(series_id=series_id).order_by(Job.id)).all()
             for job in jobs:
-                if job.state is not State.UNDELIVERED:
+                if job.state not in (State.UNDELIVERED, State.HELD):
                     job.folder = None
         spool.purge(series.identity, keep_results=[job.folder for job in jobs if job.folder])
         with database.write() as session:

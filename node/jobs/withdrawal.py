@@ -8,7 +8,7 @@ import logging
 from sqlalchemy.orm import Session
 
 from pleura.node.jobs.actions import Declined
-from pleura.node.jobs.deliveries import cancel_replaced
+from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.storage.tables import Job, State, now
 
 log = logging.getLogger(__name__)
@@ -36,5 +36,5 @@ def withdraw(session: Session, job: Job, reason: str, actor: str) -> None:
     job.withdrawn_at, job.withdrawal_reason = now(), reason
     job.record("withdrawn", reason, actor=actor)
     log.info("Job %d: withdrawn", job.id)
-    cancel_replaced(session, job)
+    update_deliveries(session, job)
     job.state, job.reason, job.finished_at = State.WITHDRAWN, "", job.finished_at or now()

@@ -26,6 +26,12 @@ class Peer(Section):
     """0 turns the checks off."""
 
 
+class Recipient(Peer):
+    """The settings that every kind of destination has."""
+
+    wait_for_acceptance: bool = False
+
+
 class HttpPeer(Peer):
     url: HttpUrl
     username: str | None = None
@@ -59,29 +65,29 @@ class DicomPeer(Peer):
     timeout_s: Seconds = 60
 
 
-class OrthancDestination(HttpPeer):
+class OrthancDestination(HttpPeer, Recipient):
     kind: Literal["orthanc"] = "orthanc"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class DicomwebDestination(HttpPeer):
+class DicomwebDestination(HttpPeer, Recipient):
     kind: Literal["dicomweb"] = "dicomweb"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class DicomDestination(DicomPeer):
+class DicomDestination(DicomPeer, Recipient):
     kind: Literal["dicom"] = "dicom"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class FolderDestination(Peer):
+class FolderDestination(Recipient):
     kind: Literal["folder"] = "folder"
     path: Folder
     create: bool = False
     objects: tuple[DicomObject | Literal["json"], ...] = Field(default=(*DICOM_OBJECTS, "json"), min_length=1)
 
 
-class Webhook(HttpPeer):
+class Webhook(HttpPeer, Recipient):
     kind: Literal["webhook"] = "webhook"
     events: tuple[Notice, ...] = Field(default=NOTICES, min_length=1)
 

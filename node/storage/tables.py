@@ -43,6 +43,8 @@ class State(StrEnum):
     WAITING = "waiting"
     """A worker has decided the outcome, which is held until no more images are likely."""
     DELIVERING = "delivering"
+    HELD = "held"
+    """A destination gets the result only once a reader has accepted it. All others have it."""
     DONE = "done"
     UNDELIVERED = "undelivered"
     """There is a result, and a destination has rejected some of it."""
@@ -62,12 +64,14 @@ UNFINISHED = (*OPEN, State.DELIVERING)
 class TransferState(StrEnum):
     """The state of a delivery or a fetch."""
 
+    HELD = "held"
+    """The delivery waits for a reader to accept the result."""
     PENDING = "pending"
     RUNNING = "running"
     DONE = "done"
     REJECTED = "rejected"
     CANCELLED = "cancelled"
-    """The delivery is no longer wanted: its result was replaced, or the settings no longer ask for it."""
+    """The delivery is no longer wanted: its result was replaced or withdrawn, or the settings have changed."""
 
 
 UNSENT = (TransferState.PENDING, TransferState.REJECTED)
@@ -286,7 +290,7 @@ class Transfer(Base):
 
 
 class Delivery(Transfer):
-    """One object, or one notice for a webhook, to one destination."""
+    """One object, one message for a reporting system, or one notice for a webhook, to one destination."""
 
     __tablename__ = "deliveries"
     __table_args__ = (Index(None, "progress", "destination", "due_at"),)
@@ -295,7 +299,11 @@ class Delivery(Transfer):
     destination: Mapped[str]
     item: Mapped[str]
     notice: Mapped[dict[str, Any] | None]
-    """The JSON body for a webhook, recorded at the time of the event. It is None for the delivery of a file."""
+    """The JSON body for a webhook, recorded at the time of the event. It is None for any other delivery."""
+    may_have_arrived: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It is set before each attempt, and set back only if that attempt certainly left nothing at the destination."""
+    is_backlog: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It was queued by `pleura jobs send`, and goes after the destination's live work."""
 
     job: Mapped[Job] = relationship(back_populates="deliveries")
 
@@ -310,9 +318,7 @@ class ActiveDestination(Base):
     """The files of a result that it takes. A webhook takes none."""
     events: Mapped[list[str]]
     """The notices that it takes, if it is a webhook."""
-
-    def takes(self, item: str) -> bool:
-        return item in self.objects or item in self.events
+    wait_for_acceptance: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class Fetch(Transfer):

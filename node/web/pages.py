@@ -22,6 +22,7 @@ TO_WATCH = {"Under way": UNFINISHED, "Needs attention": (State.FAILED, State.UND
 TABS: dict[str, tuple[State, ...]] = {
     "All": (),
     **TO_WATCH,
+    "Held": (State.HELD,),
     "Done": (State.DONE,),
     "Refused": (State.REFUSED,),
     "Passed over": (State.PASSED_OVER,),

@@ -4,7 +4,7 @@ import re
 import tempfile
 from dataclasses import dataclass
 
-from pleura.node.connections import Unavailable
+from pleura.node.connections import NotSent
 from pleura.node.delivery.payload import Payload
 from pleura.node.durable import make_folder, write_atomically
 from pleura.node.settings import peers
@@ -30,4 +30,4 @@ class FolderSender:
     def _check_present(self) -> None:
         """Don't create a missing folder: if it is an unmounted share, the results would land on the local disk."""
         if not self.peer.create and not self.peer.path.is_dir():
-            raise Unavailable(f"{self.peer.path} is not there; mount it or make it")
+            raise NotSent(f"{self.peer.path} is not there; mount it or make it")

@@ -1,0 +1,63 @@
+"""Works out what a job owes a destination, from its present facts and from what the destination has been sent."""
+
+from enum import StrEnum
+
+from sqlalchemy.orm import Session
+
+from pleura.node.storage.tables import ActiveDestination, Delivery, Job
+
+REPORT = "report"
+"""The one entry in the `objects` of a reporting system, which takes messages and no files."""
+
+
+class Message(StrEnum):
+    """The items that a reporting system is sent. A result and those that replace it are one report there."""
+
+    PRELIMINARY = "preliminary report"
+    REPLACEMENT = "preliminary replacement"
+    FINAL = "final report"
+    CORRECTED = "corrected report"
+    WITHDRAWAL = "withdrawal"
+
+
+RETRACTIONS = (Message.WITHDRAWAL,)
+"""The items that take a result back. They wait for no reader and, like notices, don't change their job's state."""
+
+
+def owed_items(session: Session, job: Job, destination: ActiveDestination) -> list[str]:
+    """Return all that the destination should get for this published job, including what it has already."""
+    if REPORT in destination.objects:
+        return _owed_messages(session, job, destination)
+    if job.replaced_by_id or job.withdrawn_at:  # It could reach a PACS after the new result.
+        return []
+    return destination.objects if job.folder else []
+
+
+def is_held(job: Job, destination: ActiveDestination) -> bool:
+    return destination.wait_for_acceptance and not job.accepted_at
+
+
+def carries_result(delivery: Delivery) -> bool:
+    return not delivery.notice and delivery.item not in RETRACTIONS
+
+
+def earlier_versions(session: Session, job: Job) -> list[Job]:
+    """Return the jobs whose results led up to this one, latest first. After a withdrawal, a result begins anew."""
+    versions = []
+    while job.replaces_id and not (job := session.get_one(Job, job.replaces_id)).withdrawn_at:
+        versions.append(job)
+    return versions
+
+
+def _owed_messages(session: Session, job: Job, destination: ActiveDestination) -> list[str]:
+    def was_sent(version: Job) -> bool:
+        return any(each.may_have_arrived for each in version.deliveries if each.destination == destination.name)
+
+    has_earlier = any(map(was_sent, earlier_versions(session, job)))
+    if job.withdrawn_at:
+        return [Message.WITHDRAWAL] if has_earlier or was_sent(job) else []
+    if job.replaced_by_id:
+        return []
+    if job.accepted_at or destination.wait_for_acceptance:
+        return [Message.CORRECTED if has_earlier else Message.FINAL]
+    return [Message.REPLACEMENT if has_earlier else Message.PRELIMINARY]
