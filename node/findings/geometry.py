@@ -26,7 +26,7 @@ class Region:
 
 def find_regions(volume: Volume, labels: LabelMap) -> dict[Label, Region]:
     """Run-length encode the label map in one pass, and measure each label on its runs, which are few."""
-    starts, lengths, values = (np.concatenate(part) for part in zip(*map(_runs, labels, count()), strict=True))
+    starts, lengths, values = find_runs(labels)
     return {label: _region(volume, starts[values == label.value], lengths[values == label.value]) for label in Label}
 
 
@@ -40,8 +40,13 @@ def pooled(regions: Sequence[Region], count: int) -> Floats:
     return np.concatenate([region.positions_mm[picked] for region, picked in zip(regions, picks, strict=True)])
 
 
+def find_runs(labels: LabelMap) -> tuple[Indices, Indices, LabelMap]:
+    """The start in the flattened volume, the length and the value of each run of equal voxels within a slice."""
+    starts, lengths, values = (np.concatenate(part) for part in zip(*map(_runs, labels, count()), strict=True))
+    return starts, lengths, values
+
+
 def _runs(plane: LabelMap, index: int) -> tuple[Indices, Indices, LabelMap]:
-    """The start in the flattened volume, the length and the value of each run of equal voxels in one slice."""
     flat = plane.ravel()
     edges = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
     return index * flat.size + edges[:-1], np.diff(edges), flat[edges[:-1]]

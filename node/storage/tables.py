@@ -232,6 +232,12 @@ class Job(Base):
     """The name of the reader who accepted the result. It is None if the node has no users, so that nobody signed in."""
     withdrawn_at: Mapped[datetime | None]
     withdrawal_reason: Mapped[str | None]
+    correction_id: Mapped[int | None]
+    """The `Correction` whose outlines it measures. It is None if the networks draw them."""
+    discards_correction_id: Mapped[int | None]
+    """The correction that a user has agreed to give up for this job's result. No job overrides any other."""
+    outline_checksums: Mapped[dict[str, Any] | None]
+    """A checksum of each segment in the result's SEG, by name, which tells whether a reader has changed it."""
 
     series: Mapped[Series] = relationship()
     deliveries: Mapped[list["Delivery"]] = relationship(back_populates="job", order_by="Delivery.id")
@@ -239,6 +245,29 @@ class Job(Base):
 
     def record(self, kind: str, detail: str = "", actor: str | None = None) -> None:
         self.events.add(Event(kind=kind, detail=detail, actor=actor))
+
+
+class Correction(Base):
+    """A reader's outlines for one series. They are kept here and not in the spool, so they outlast its images."""
+
+    __tablename__ = "corrections"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    """The job that it opened. Later jobs that measure it again name it in `Job.correction_id` too."""
+    corrected_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    """The job whose result it corrects."""
+    original_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    """The job with the networks' own result, from before any reader corrected it."""
+    author: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    segments: Mapped[list[str]]
+    """The names of the segments that the reader's label map speaks for. The others stay as they were."""
+    reasons: Mapped[dict[str, Any]]
+    """Why the reader rejected a segment, by its name."""
+    seg_digest: Mapped[str | None]
+    """The SHA-256 of the SEG that it came in. It is None if it was made in the dashboard."""
+    outlines: Mapped[bytes] = mapped_column(deferred=True)
+    """Stored `Outlines`: the reader's label map at first, and the result's whole one once a worker has measured it."""
 
 
 class SearchEntry(Base):

@@ -1,0 +1,111 @@
+"""What a reader can do with a published result: accept it, or correct its outlines.
+
+A correction is a row of its own, and opens a job on the same series. `node.worker` measures it like any label map,
+and its result replaces the one that was corrected.
+"""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy.orm import Session
+
+from pleura.nets.labels import Label, LabelMap
+from pleura.node.findings.descriptions import SEGMENTS
+from pleura.node.findings.outlines import Outlines
+from pleura.node.jobs.actions import IMAGES_DELETED, Declined, has_images
+from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
+from pleura.node.storage.tables import OPEN, Correction, Job, now
+
+LONGEST_REASON = 200
+
+
+class Outdated(Declined):
+    """The result that the reader saw is no longer the current one, or is about to be replaced."""
+
+    def __init__(self, message: str, newer_job_id: int) -> None:
+        super().__init__(message)
+        self.newer_job_id = newer_job_id
+
+
+def objection_to_review(session: Session, job: Job) -> Declined | None:
+    """Return why the job's result can be neither accepted nor corrected now, or None if it can."""
+    if not job.published_at:
+        return Declined(f"Job {job.id} has no result: it is {job.state.replace('_', ' ')}.")
+    if job.withdrawn_at:
+        return Declined(f"The result of job {job.id} was withdrawn.")
+    if newer := job.replaced_by_id:
+        return Outdated(f"The result of job {job.id} was replaced by that of job {newer}; review that one.", newer)
+    latest = newest_job(session, job.series) or job
+    if latest.state in OPEN:
+        work = "a correction of it" if latest.correction_id else "its series again"
+        return Outdated(f"Job {latest.id} is measuring {work}; review the result once that has finished.", latest.id)
+    return None
+
+
+def accept(session: Session, job: Job, reader: str | None, actor: str) -> None:
+    """Record that a reader agrees with the job's result, or raise `Declined`. The first acceptance is the one kept.
+
+    `reader` is the name of whoever signed in, or None if the node has no users.
+    """
+    if objection := objection_to_review(session, job):
+        raise objection
+    if not job.accepted_at:
+        job.accepted_at, job.accepted_by = now(), reader
+    job.record("accepted", actor=actor)
+
+
+def correct(
+    session: Session,
+    job: Job,
+    labels: LabelMap,
+    author: str | None,
+    actor: str,
+    *,
+    accepted: bool = False,
+    reasons: Mapping[Label, str] | None = None,
+    segments: Collection[Label] = tuple(SEGMENTS),
+    seg_digest: str | None = None,
+) -> Job:
+    """Store a correction of the job's result, and return the new job that will replace it. Or raise `Declined`.
+
+    `labels` holds the outlines that the reader wants, on the grid of the `Candidate` that was measured, and only those
+    of `segments` count. Each of these that differs from the result's becomes the reader's. So does each that has an
+    entry in `reasons`: a finding is rejected by leaving it out of `labels` and giving the reason, and so is a doubt.
+
+    `author` is as `reader` in `accept`. With `accepted`, the author also accepts the new result.
+    """
+    if objection := objection_to_review(session, job):
+        raise objection
+    if not has_images(session, job):
+        raise Declined(IMAGES_DELETED)
+    stated = {SEGMENTS[label].name: _checked(reason) for label, reason in (reasons or {}).items()}
+    earlier = session.get(Correction, job.correction_id) if job.correction_id else None
+    new = next_job(session, job)
+    session.flush()
+    correction = Correction(
+        job_id=new.id,
+        corrected_id=job.id,
+        original_id=earlier.original_id if earlier else job.id,
+        author=author,
+        segments=[SEGMENTS[label].name for label in segments],
+        reasons=stated,
+        seg_digest=seg_digest,
+        outlines=Outlines.of(labels).to_bytes(),
+    )
+    session.add(correction)
+    session.flush()
+    new.correction_id = correction.id
+    job.record("corrected", f"in job {new.id}", actor=actor)
+    new.record("correction", f"of job {job.id}", actor=actor)
+    if accepted:
+        new.accepted_at, new.accepted_by = now(), author
+        new.record("accepted", actor=actor)
+    reopen(new)
+    new.series.study.complete = True
+    return new
+
+
+def _checked(reason: str) -> str:
+    reason = " ".join("".join(each if each.isprintable() else " " for each in reason).split())
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise Declined(f"Give the reason for rejecting a finding, in at most {LONGEST_REASON} characters.")
+    return reason
