@@ -46,6 +46,29 @@ class Size(StrEnum):
     LARGE = "large"
 
 
+class Direction(StrEnum):
+    """How a side's fluid has changed. It has increased or decreased only if the two ranges don't overlap."""
+
+    INCREASED = "increased"
+    DECREASED = "decreased"
+    NO_MEASURABLE_CHANGE = "no_measurable_change"
+    NOT_COMPARABLE = "not_comparable"
+    """One study did not assess the side, or has a lower bound that leaves the direction open."""
+
+
+class PriorMethod(StrEnum):
+    """How the prior's volumes were measured."""
+
+    SAME = "same"
+    """By the same weights as this study's."""
+    MEASURED_AGAIN = "measured_again"
+    """By the same weights, in a second run. The prior's own report has the volumes of other weights."""
+    REVIEWED = "reviewed"
+    """From outlines that a reader corrected or accepted."""
+    DIFFERENT = "different"
+    """By other weights, so a part of the change may come from the method."""
+
+
 @dataclass(frozen=True)
 class SideFindings:
     """The findings of one side. Each field is named `<structure>_<key>`, and is None where it was not measured."""
@@ -63,7 +86,6 @@ class SideFindings:
     effusion_depth_from_mm: Point | None = None
     """The patient position of the front end of the line that the depth was taken on. It runs straight back."""
     effusion_size: Size | None = None
-    effusion_change_ml: float | None = None
     effusion_range_ml: tuple[float, float] | None = None
     """The 90% range of the volume. For a volume that is `at_least`, it is the range of the part that was seen."""
     effusion_loculated: bool | None = None
@@ -76,6 +98,15 @@ class SideFindings:
     pneumothorax_ml: float | None = None
     """None where no gas was found, which doesn't rule it out."""
     pneumothorax_status: Status | None = None
+    prior_effusion_status: Status | None = None
+    prior_effusion_ml: float | None = None
+    effusion_change: Direction | None = None
+    effusion_change_ml: float | None = None
+    """This volume less the prior's, if both are whole."""
+    effusion_change_at_least_ml: float | None = None
+    """The same if one is a lower bound that settles the direction. The true change is this far from zero, or more."""
+    effusion_change_ml_per_day: float | None = None
+    """The rate of an increase or a decrease. It is a bound if the change is one."""
 
     @property
     def has_fluid(self) -> bool:
@@ -92,6 +123,8 @@ def _from_json(name: str, value: Any) -> Any:
         return Status(value)
     if name.endswith("_size"):
         return Size(value)
+    if name.endswith("_change"):
+        return Direction(value)
     return tuple(value) if isinstance(value, list) else value
 
 
@@ -106,7 +139,13 @@ class Findings:
     """The first or last slice cuts a lung, as when the series is still arriving."""
     smallest_effusion_ml: float = SMALLEST_EFFUSION_ML
     prior_study_date: str | None = None
-    """The date, as YYYY-MM-DD, that each side's `effusion_change_ml` counts from."""
+    """The date, as YYYY-MM-DD, of the earlier study with which each side is compared."""
+    prior_study_time: str | None = None
+    """Its time as HH:MM:SS, if it states one."""
+    prior_job: int | None = None
+    """The node's job that has the prior's result."""
+    prior_interval_days: float | None = None
+    prior_method: PriorMethod | None = None
     series_drawbacks: tuple[str, ...] = ()
     """The names of the series' drawbacks, such as "expiration"."""
     lung_air_ml: float | None = None
@@ -138,6 +177,10 @@ class Findings:
         """Return a copy with more warnings at the end. A warning that it already has is not repeated."""
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *more))))
 
+    def without_comparison(self) -> Self:
+        right, left = (replace(found, **_no_comparison(found)) for found in self.sides.values())
+        return replace(self, right=right, left=left, **_no_comparison(self))
+
     def as_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, regions={}))
         del stored["regions"]
@@ -149,4 +192,9 @@ class Findings:
         known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         known.update({side.value: SideFindings.from_json(stored[side]) for side in Side})
         known.update({name: tuple(stored.get(name, ())) for name in ("warnings", "series_drawbacks")})
+        known["prior_method"] = PriorMethod(stored["prior_method"]) if stored.get("prior_method") else None
         return cls(**known)
+
+
+def _no_comparison(record: Findings | SideFindings) -> dict[str, Any]:
+    return {each.name: None for each in fields(record) if each.name.startswith("prior_") or "_change" in each.name}

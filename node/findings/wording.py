@@ -4,10 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pleura.node.findings.descriptions import ABNORMAL, EFFUSION, READING_ORDER, Finding, Measurement, Segment
-from pleura.node.findings.record import Findings, SideFindings, Size, Status
+from pleura.node.findings.record import Direction, Findings, PriorMethod, SideFindings, Size, Status
 
 RESEARCH_ONLY = "Research use only. Not a medical device."
 RANGE = "90% range"
+PRIOR_METHODS: dict[PriorMethod | None, str] = {
+    PriorMethod.MEASURED_AGAIN: "the prior was measured again with this study's weights",
+    PriorMethod.DIFFERENT: "the methods differ, since other weights measured the prior",
+}
+"""The clause that goes with a comparison, for the methods that need one."""
 
 
 def millilitres(volume_ml: float, status: Status = Status.MEASURED) -> str:
@@ -57,11 +62,58 @@ def _measurement(measurement: Measurement, finding: Finding, found: SideFindings
     return f"{'at least ' if is_bound else ''}{round(value)}{measurement.unit.suffix}"
 
 
+def prior_volume(found: SideFindings) -> str | None:
+    """The side's fluid in the prior, or its status where it had none."""
+    if not (status := found.prior_effusion_status):
+        return None
+    return millilitres(found.prior_effusion_ml, status) if found.prior_effusion_ml else status.replace("_", " ")
+
+
+def prior_time(findings: Findings) -> str:
+    """The prior's date, with its time if that was less than three days before."""
+    is_close = findings.prior_study_time and (findings.prior_interval_days or 0) < 3
+    return f"{findings.prior_study_date} {findings.prior_study_time:.5}" if is_close else f"{findings.prior_study_date}"
+
+
 def change(finding: Finding, found: SideFindings) -> str:
-    change_ml = finding.value(found, "change_ml")
-    if change_ml is None:
-        return "not comparable"
-    return f"{change_ml:+.0f} mL" if round(change_ml) else "no change"
+    """Such as "increased by 337 mL". A bound is rounded down to tens."""
+    direction, change_ml = finding.value(found, "change"), finding.value(found, "change_ml")
+    if bound_ml := finding.value(found, "change_at_least_ml"):
+        return f"{direction} by {millilitres(abs(bound_ml) // 10 * 10, Status.AT_LEAST)}"
+    if direction in (Direction.INCREASED, Direction.DECREASED):
+        return f"{direction} by {millilitres(abs(change_ml))}"
+    if direction is None and change_ml is not None:  # The first releases stored only the difference.
+        return f"{change_ml:+.0f} mL"
+    return (direction or Direction.NOT_COMPARABLE).replace("_", " ")
+
+
+def interval(findings: Findings) -> str | None:
+    """The time since the prior, such as "9 hours" or "14 days"."""
+    if (days := findings.prior_interval_days) is None:
+        return None
+    is_timed = days < 2 and days % 1
+    count, unit = (round(days * 24), "hour") if is_timed else (round(days), "day")
+    return f"{count} {unit}{'s' * (count != 1)}"
+
+
+def rate(findings: Findings, found: SideFindings) -> str | None:
+    """How fast the fluid rose or fell, in a unit of time that suits the interval."""
+    if (per_day_ml := found.effusion_change_ml_per_day) is None or not (days := findings.prior_interval_days):
+        return None
+    unit_days, unit = (1 / 24, "an hour") if days < 1 else (1, "a day") if days < 60 else (30, "a month")
+    amount_ml = abs(per_day_ml) * unit_days
+    if amount_ml < 1:
+        return None
+    return f"{'at least ' * bool(found.effusion_change_at_least_ml)}{millilitres(amount_ml)} {unit}"
+
+
+def comparison(findings: Findings, found: SideFindings) -> str:
+    """All that is said of one side's fluid against the prior, as a sentence without its full stop."""
+    before = ", ".join(filter(None, [prior_volume(found), interval(findings) and f"{interval(findings)} earlier"]))
+    words = ", ".join(filter(None, [change(EFFUSION, found), rate(findings, found)]))
+    if method := PRIOR_METHODS.get(findings.prior_method):
+        words += f"; {method}"
+    return f"Since the study of {prior_time(findings)}{f' ({before})' if before else ''}: {words}"
 
 
 def limit(findings: Findings) -> str:
@@ -92,7 +144,7 @@ def sentence(segment: Segment, findings: Findings) -> str:
     if remark := limit(findings) if is_absent else finding.value(found, "reason") or finding.caveat:
         words += f" ({remark})"
     if findings.prior_study_date and finding.has("change_ml"):
-        words += f". Since the study of {findings.prior_study_date}: {change(finding, found)}"
+        words += f". {comparison(findings, found)}"
     return f"{segment.name}: {words}."
 
 
@@ -122,4 +174,8 @@ def _rows(finding: Finding, findings: Findings) -> Iterator[Row]:
     for each in finding.measurements:
         yield Row(each.name, [measurements(finding, found)[each.name] for found in sides])
     if findings.prior_study_date and finding.has("change_ml"):
-        yield Row(f"Since {findings.prior_study_date}", [change(finding, found) for found in sides])
+        yield Row(f"Fluid on {prior_time(findings)}", [prior_volume(found) for found in sides])
+        since = f"in {interval(findings)}" if interval(findings) else f"since {findings.prior_study_date}"
+        caveat = " (the methods differ)" * (findings.prior_method is PriorMethod.DIFFERENT)
+        yield Row(f"Change {since}{caveat}", [change(finding, found) for found in sides])
+        yield Row("Rate of change", [rate(findings, found) for found in sides])

@@ -12,7 +12,7 @@ from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
 
-from pleura.node.series.attributes import parse_date
+from pleura.node.series.attributes import iso_study_time, parse_date
 
 UNCHANGED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 """A PACS matches on these, so even a value that breaks the standard is kept."""
@@ -54,6 +54,11 @@ def blank_identity() -> Dataset:
 def iso_date(value: object) -> str | None:
     day = parse_date(value)
     return day.isoformat() if day else None
+
+
+def study_time_of(header: Dataset) -> dict[str, str | None]:
+    """Return `study_date` and `study_time` as result.json has them."""
+    return iso_study_time(_text(header, "StudyDate"), _text(header, "StudyTime"))
 
 
 def _mended(header: Dataset) -> dict[str, object]:

@@ -126,7 +126,7 @@ def _notes(finding: Finding, found: SideFindings, findings: Findings) -> Iterato
     if qualifiers := wording.qualifiers(finding, found):
         yield [(qualifiers.capitalize(), 22, YELLOW)]
     if (date := findings.prior_study_date) and finding.has("change_ml"):
-        if finding.value(found, "change_ml") is None:
+        if finding.value(found, "change") == "not_comparable":
             yield [(wording.change(finding, found), 19, GREY), (f" with {date}", 19, GREY)]
         else:
             yield [(wording.change(finding, found), 24, WHITE), (f" since {date}", 19, GREY)]

@@ -1,7 +1,7 @@
 """Writing a result into a folder. result.json comes last, so a folder that has one is complete."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -16,10 +16,10 @@ from pydicom.config import disable_value_validation
 from pleura.nets.files import replacing
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
-from pleura.node.findings import Findings, with_change
+from pleura.node.findings import Findings, StudyTime, Visit, with_change
 from pleura.node.findings.impression import impression
 from pleura.node.results.capture import build_summary
-from pleura.node.results.identity import identity_of, iso_date
+from pleura.node.results.identity import identity_of, study_time_of
 from pleura.node.results.label_file import write_label_file
 from pleura.node.results.provenance import VERSION, Kind, Provenance, derived_uid
 from pleura.node.results.seg import build_seg
@@ -67,18 +67,17 @@ def write_results(
     *,
     models: Mapping[str, str],
     key: str = VERSION,
-    priors: Iterable[Document] = (),
+    priors: Sequence[Visit] = (),
     replaces: Document | None = None,
 ) -> Results:
     """Write seg.dcm, sr.dcm, summary.dcm and result.json, or a NIfTI label map when no SEG can refer to the stack.
 
     The same `key`, instances and models give the same UIDs, so a retry can't put a second result in the PACS.
-    `priors` are the result.json documents of the same patient's other studies, and `replaces` is that of the result
-    whose place this one takes.
+    `priors` are the same patient's other studies, oldest first; the result's `prior_job` is the `job_id` of the one
+    that it is compared with. `replaces` is the result.json of the result whose place this one takes.
     """
-    study_date = iso_date(stack.header.get("StudyDate"))
-    findings = with_change(findings, priors, study_date=study_date, models=models).with_warnings(stack.warnings)
-    source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, "study_date": study_date}
+    source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, **study_time_of(stack.header)}
+    findings = with_change(findings, priors, when=StudyTime.of(source), models=models).with_warnings(stack.warnings)
     if stack.unreferable:
         return write_volume_results(stack.volume, labels, findings, folder, models=models, source=source)
 
@@ -138,7 +137,7 @@ def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> Resul
 
 
 def _write_document(findings: Findings, folder: Path, models: Mapping[str, str], about: Document) -> dict[str, Any]:
-    unknown = dict.fromkeys(("series_uid", "study_uid", "study_date"))
+    unknown = dict.fromkeys(("series_uid", "study_uid", "study_date", "study_time"))
     first = {"edition": 1, "partial": findings.ends_in_lungs, "objects": {}}
     said = {"impression": impression(findings), **findings.as_json()}
     made_by = {"models": dict(models), "software": VERSION, "research_use_only": True}

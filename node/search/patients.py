@@ -1,41 +1,67 @@
-"""Decides which studies belong to one patient, and finds that patient's results."""
+"""Decides which studies belong to one patient."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
 
-from sqlalchemy.orm import Session, contains_eager
-
-from pleura.node.search.queries import current_results
 from pleura.node.series.identity import normalise_name
-from pleura.node.storage.tables import Job, Series, Study
+from pleura.node.storage.tables import Study
 
-MAX_RESULTS = 100
 PLACEHOLDER = re.compile(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test")
 
 
-def is_same_patient(one: Study, other: Study) -> bool:
-    """A comparison with another person's study is worse than none, so a name or a birth date must confirm the ID."""
-    name, birth_dates = normalise_name(one.patient_name), {one.patient_birth_date, other.patient_birth_date}
-    agree = (
-        (one.patient_id, one.patient_issuer, name)
-        == (other.patient_id, other.patient_issuer, normalise_name(other.patient_name))
-        and len(birth_dates - {""}) <= 1
-        and {one.patient_sex, other.patient_sex} != {"M", "F"}
-    )
-    is_confirmed = not PLACEHOLDER.fullmatch(name) or "" not in birth_dates
-    return agree and is_confirmed and not PLACEHOLDER.fullmatch(normalise_name(one.patient_id))
+@dataclass(frozen=True)
+class Patient:
+    """What one study says of its patient. The birth date and the sex are empty if it does not state them."""
+
+    id: str
+    issuer: str
+    name: str
+    birth_date: str
+    sex: str
+
+    @classmethod
+    def stated(cls, patient_id: str, issuer: str, name: str, birth_date: str, sex: str) -> Self:
+        initial = {"MALE": "M", "FEMALE": "F", "M": "M", "F": "F"}.get(sex.upper(), "")
+        return cls(patient_id, issuer, normalise_name(name), birth_date, initial)
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        return cls.stated(*(getattr(study, column.key) for column in COLUMNS))
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether the ID, and the name or the birth date, are more than placeholders."""
+        return self.agrees_with(self)
+
+    def agrees_with(self, other: Self) -> bool:
+        """A comparison with another person's study is worse than none, so a name or birth date must confirm the ID."""
+        is_confirmed = not PLACEHOLDER.fullmatch(self.name) or all((self.birth_date, other.birth_date))
+        return (
+            (self.id, self.issuer, self.name) == (other.id, other.issuer, other.name)
+            and not self._contradicts(other)
+            and is_confirmed
+            and not PLACEHOLDER.fullmatch(normalise_name(self.id))
+        )
+
+    def is_ambiguous(self, known: Iterable[Self]) -> bool:
+        """Whether it fits two different people among `known`, as a study without a sex fits a man and a woman."""
+        fitting = {each for each in known if self.agrees_with(each)}
+        return any(one._contradicts(other) for one, other in combinations(fitting, 2))
+
+    def same_person(self, known: Iterable[Self]) -> set[Self]:
+        """Return those among `known` that are this person beyond doubt."""
+        everyone = {self, *known}
+        if self.is_ambiguous(everyone):
+            return set()
+        return {each for each in everyone if self.agrees_with(each) and not each.is_ambiguous(everyone)}
+
+    def _contradicts(self, other: Self) -> bool:
+        pairs = (self.birth_date, other.birth_date), (self.sex, other.sex)
+        return any(own and theirs and own != theirs for own, theirs in pairs)
 
 
-def history(session: Session, study: Study, *, only_earlier: bool = False) -> list[Job]:
-    """Return the jobs with the patient's most recent results, oldest first, leaving out undated and replaced ones.
-
-    With `only_earlier`, take only the studies from days before `study`.
-    """
-    if not is_same_patient(study, study):
-        return []  # The ID or the name is a placeholder.
-    results = current_results().options(contains_eager(Job.series).contains_eager(Series.study))
-    own = results.where(Study.patient_id == study.patient_id).order_by(Study.date.desc(), Job.id.desc())
-    if only_earlier:
-        own = own.where(Study.date < study.date)
-    latest = session.scalars(own.limit(MAX_RESULTS)).all()
-    dated = [job for job in reversed(latest) if job.result and job.result["study_date"]]
-    return [job for job in dated if is_same_patient(job.series.study, study)]
+COLUMNS = (Study.patient_id, Study.patient_issuer, Study.patient_name, Study.patient_birth_date, Study.patient_sex)
+"""The arguments of `Patient.stated`, for a query."""

@@ -125,6 +125,14 @@ def parse_date(value: object) -> date | None:
         return None
 
 
+def iso_study_time(study_date: str, study_time: str) -> dict[str, str | None]:
+    """Rewrite DICOM's date and time as YYYY-MM-DD and HH:MM:SS. Anonymisers write midnight for a time they remove."""
+    day = parse_date(study_date)
+    clock = re.fullmatch(r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-5]\d)(?:\.\d*)?)?)?", study_time.strip(), re.ASCII)
+    time = ":".join(clock.groups("00")) if clock else None
+    return {"study_date": day.isoformat() if day else None, "study_time": None if time == "00:00:00" else time}
+
+
 def _elements(dataset: Dataset) -> dict[int, Any]:
     return {int(tag): element for tag, element in dataset.items()}
 

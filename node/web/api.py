@@ -12,7 +12,7 @@ from pleura.node.export import summaries
 from pleura.node.export.summaries import JobDetails, JobSummary
 from pleura.node.intake.checksums import check_result
 from pleura.node.jobs import actions
-from pleura.node.search import patients
+from pleura.node.search import course
 from pleura.node.web.access import Operator, Viewer
 from pleura.node.web.listing import ONLY_A_FORM, JobFilters, JobList, PageRequest, job_list
 from pleura.node.web.site import Here, JobId
@@ -67,7 +67,7 @@ def patient_history(site: Here, caller: Viewer, job_id: JobId) -> list[JobSummar
     """The latest 100 results of this job's patient, the earliest first. Empty if the patient's ID is a placeholder."""
     with site.database.read() as session:
         study = actions.get_job(session, job_id).series.study
-        jobs = [summaries.job_summary(job) for job in patients.history(session, study)]
+        jobs = [summaries.job_summary(job) for job in course.history(session, study)]
     site.audit.listed((job["id"] for job in jobs), caller.actor)
     return jobs
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pleura.node.export import summaries
 from pleura.node.health import report
 from pleura.node.jobs import actions
-from pleura.node.search import patients, queries
+from pleura.node.search import course, patients, queries
 from pleura.node.storage.tables import UNFINISHED, Job, State
 from pleura.node.web.access import Caller, Monitor, Viewer
 from pleura.node.web.chart import Chart
@@ -55,11 +55,11 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
         job = actions.get_job(session, job_id)
         study = job.series.study
         related = [summaries.job_summary(each) for each in queries.jobs_of_study(session, job)]
-        history = [summaries.job_summary(each) for each in patients.history(session, study)]
+        history = [summaries.job_summary(each) for each in course.history(session, study)]
         values = {
             "job": summaries.job_details(session, job),
             "study_description": study.description,
-            "is_comparable": patients.is_same_patient(study, study),
+            "is_comparable": patients.Patient.of(study).is_identified,
             "is_unfinished": job.state in UNFINISHED,
             "has_files": bool(job.folder),
             "no_slices": why_no_slices(session, job),

@@ -14,10 +14,12 @@ from typing import Any
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from pleura.node.findings import Visit
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.identify import digest
 from pleura.node.jobs.lifecycle import open_jobs
-from pleura.node.search.patients import history
+from pleura.node.search.course import Courses
+from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Instance, Job, Series, State, Study
@@ -109,11 +111,11 @@ class StudyLease:
             ]
             session.execute(update(Instance), rows)
 
-    def priors(self) -> list[dict[str, Any]]:
-        """Return the same patient's results from earlier days, the latest first."""
+    def priors(self) -> list[Visit]:
+        """Return the same patient's other studies, oldest first."""
         with self.database.read() as session:
-            earlier = history(session, session.get_one(Study, self._study_id), only_earlier=True)
-            return [job.result for job in reversed(earlier) if job.result]
+            study = session.get_one(Study, self._study_id)
+            return Courses.of(session, study).visits(Patient.of(study), without_study=study.id)
 
     def release(self, outcomes: Mapping[OpenJob, Outcome]) -> None:
         """Store the outcomes and give up the lease. With no outcomes, the study is queued again."""

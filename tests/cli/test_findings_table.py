@@ -19,7 +19,7 @@ def test_each_side_shows_its_volume_with_its_status_and_change():
     assert lines[2:6] == [
         "Pleural effusion at least 412 mL none detected",
         "Size moderate or larger",
-        "Since 2024-05-01 not comparable -40 mL",
+        "Change since 2024-05-01 not comparable -40 mL",
         "Lung at least 2310 mL 1980 mL",
     ]
     assert "Research use only" in lines[-1]

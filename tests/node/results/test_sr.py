@@ -1,10 +1,11 @@
 from dataclasses import replace
+from datetime import date
 
 import highdicom as hd
 import pydicom
 from pydicom.sr.codedict import codes
 
-from pleura.node.findings import Status
+from pleura.node.findings import Findings, Status, StudyTime, Visit
 from tests.node.results.sources import DRY, GAS, UNSEEN, WET, run, speckle, stack_of, validator_errors, written
 
 
@@ -63,11 +64,11 @@ def test_a_cut_volume_reads_at_least(tmp_path):
 
 
 def test_the_change_and_the_warnings_are_in_the_report(tmp_path):
-    prior = written(tmp_path / "prior", DRY, WET).document | {"study_date": "2001-02-03"}
+    prior = Visit(7, StudyTime(date(2001, 2, 3)), Findings(DRY, WET), {}, is_reviewed=True)
     stack = stack_of(speckle()[0], notes=("A 512 × 512 image was lossy.",))
     results = written(tmp_path, WET, DRY, stack, priors=[prior])
-    assert "412 mL, moderate. Since the study of 2001-02-03: +412 mL." in text(tmp_path)
-    assert "Since the study of 2001-02-03: -412 mL." in text(tmp_path)
+    assert "412 mL, moderate. Since the study of 2001-02-03 (none detected, " in text(tmp_path)
+    assert "days earlier): decreased by 412 mL" in text(tmp_path)
     assert "A 512 x 512 image was lossy." in text(tmp_path)
     assert "Research use only" in text(tmp_path)
     assert results.document["left"]["effusion_change_ml"] == -412
