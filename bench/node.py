@@ -11,6 +11,7 @@ import requests
 from sqlalchemy import select
 
 from bench.processes import TIMEOUT_S, PleuraProcess, free_port, storescu, wait_until
+from pleura.node.secret import stored_link
 from pleura.node.settings import load_settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Event, Job, Series, Study
@@ -42,6 +43,11 @@ class NodeProcess(PleuraProcess):
     def database(self) -> Database:
         return Database(self.settings)
 
+    @property
+    def link(self) -> str:
+        """Opening this signs a browser in."""
+        return stored_link(self.settings)
+
     def health(self) -> int | None:
         """Return the HTTP status of `/healthz`, or None if the node is not listening yet."""
         if self.process.poll() is not None:
@@ -60,6 +66,8 @@ class NodeProcess(PleuraProcess):
     def request(self, method: str, path: str, *, check: bool = True, **arguments: Any) -> requests.Response:
         with requests.Session() as http:
             http.trust_env = False
+            if path != "/healthz":  # That is asked before the node has made its secret.
+                http.headers["Authorization"] = f"Bearer {self.link.partition('#')[2]}"
             response = http.request(method, self.url + path, timeout=TIMEOUT_S, **arguments)
         if check:
             response.raise_for_status()

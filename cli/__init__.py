@@ -11,6 +11,7 @@ from pleura.cli.data import data
 from pleura.cli.demo import demo
 from pleura.cli.doctor import doctor
 from pleura.cli.evaluate import evaluate
+from pleura.cli.link import link
 from pleura.cli.models import models
 from pleura.cli.segment import segment
 from pleura.cli.serve import serve
@@ -41,6 +42,7 @@ def _options(
 app.command()(demo)
 app.command()(segment)
 app.command()(serve)
+app.command()(link)
 app.command()(worker)
 app.command()(doctor)
 app.command()(backup)

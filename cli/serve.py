@@ -1,5 +1,6 @@
 """`pleura serve`: the node."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -20,9 +21,14 @@ def serve(
     flags = {"dicom.port": dicom_port, "http.port": http_port, "workers.count": workers, "workers.device": device}
     with configured(config, data_dir, orthanc, flags) as settings:
         from pleura.node.logs import configure_logging
+        from pleura.node.secret import stored_link
         from pleura.node.service import running_node, stop_request
 
         configure_logging()
         stop = stop_request()
         with running_node(settings):
+            # Output that goes anywhere but to a person's terminal may end in a log, where the secret must never be.
+            is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
+            link = stored_link(settings) if is_interactive else "`pleura link` prints its link."
+            print(f"The dashboard: {link}", flush=True)
             stop.wait()

@@ -23,6 +23,7 @@ from pleura.node.intake.listener import ACCEPTED_SYNTAXES, SUCCESS
 from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc, free_port
 from pleura.node.refusal import Refusal
 from pleura.node.search import queries
+from pleura.node.secret import link_to
 from pleura.node.series import find_files
 from pleura.node.service import Node, running_node
 from pleura.node.settings import Settings
@@ -43,8 +44,7 @@ class Demo:
         return self.node.settings.data_dir / "results"
 
     def dashboard_of(self, job_id: int) -> str:
-        http = self.node.settings.http
-        return f"http://{http.host}:{http.port}/jobs/{job_id}"
+        return link_to(self.node.settings, f"/jobs/{job_id}")
 
     def push(self, source: Path | None) -> None:
         """Send the DICOM files in `source`, or a phantom, to the node by C-STORE, and to Orthanc as well."""

@@ -21,6 +21,7 @@ from pleura.node.jobs.queue import Queue
 from pleura.node.jobs.scheduler import Scheduler
 from pleura.node.periodic import PeriodicThread
 from pleura.node.probes import Prober, peer_checks
+from pleura.node.secret import store_link
 from pleura.node.settings import Settings, SettingsError
 from pleura.node.settings.schema import Dicom, Http
 from pleura.node.storage.database import Database
@@ -58,6 +59,7 @@ class Node:
         activate_destinations(self.settings, self.database)
         for supervisor in self._supervisors:
             supervisor.start()
+        store_link(self.settings)
         self._listener.start()
         self._web.start()
         for thread in (self._scheduler, self._fetcher, *self._deliveries, *self._probers):

@@ -1,17 +1,15 @@
-"""Who is calling, and what their role allows."""
+"""The caller, and what each role allows."""
 
-import base64
-import logging
-from contextlib import suppress
+import re
 from dataclasses import dataclass
-from hmac import compare_digest
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, HTTPException, Request
 
-from pleura.node.settings.schema import Http, Role
+from pleura.node.settings.schema import Role
 
-log = logging.getLogger(__name__)
+LINKABLE = re.compile(r"/|/jobs/\d+|/health|/docs")
+"""The pages that another site may link to, and that signing in may lead on to."""
 
 Right = Literal["send", "monitor", "view", "review", "operate"]
 RIGHTS: dict[Role, tuple[Right, ...]] = {
@@ -26,52 +24,27 @@ RIGHTS: dict[Role, tuple[Right, ...]] = {
 @dataclass(frozen=True)
 class Caller:
     user: str | None
+    """The person's or the script's name. It is None for the node's secret, which names nobody."""
     address: str
     role: Role
+    has_session: bool = False
 
     @property
     def actor(self) -> str:
         """The name in the audit trail."""
         return f"{self.user or 'anonymous'}@{self.address}"
 
+    @property
+    def home(self) -> str:
+        """The first page that the role may see."""
+        return "/" if self.may("view") else "/health" if self.may("monitor") else "/docs"
+
     def may(self, right: Right) -> bool:
         return right in RIGHTS[self.role]
 
 
-def identify(request: Request, settings: Http) -> Caller:
-    address = request.client.host if request.client else ""
-    if not settings.users:
-        _check_local(request, settings)
-        return Caller(None, address, "operator")
-    name, password = _credentials(request.headers.get("Authorization", ""))
-    for known, user in settings.users.items():
-        if compare_digest(password, user.password.get_secret_value().encode()) and name in (None, known.encode()):
-            return Caller(known, address, user.role)
-    if password:
-        log.warning("Rejected a request from %s: wrong user or password", address)
-    challenge = {"WWW-Authenticate": 'Basic realm="pleura", charset="UTF-8"'}
-    raise HTTPException(401, "Give a user and password.", challenge)
-
-
-def _check_local(request: Request, settings: Http) -> None:
-    """A site that points its own name at this machine, or a proxy on it, would otherwise count as a local user."""
-    host = request.headers.get("Host", "")
-    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
-    is_proxied = any(header in request.headers for header in ("Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"))
-    if is_proxied or name.strip("[]").lower() not in ("localhost", str(settings.host)):
-        raise HTTPException(403, "Without `http.users`, this node answers only to localhost.")
-
-
-def _credentials(authorization: str) -> tuple[bytes | None, bytes]:
-    """A bearer token is a password without its name."""
-    scheme, _, value = authorization.partition(" ")
-    if scheme.lower() == "bearer":
-        return None, value.encode("latin-1")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            name, _, password = base64.b64decode(value).partition(b":")
-            return name, password
-    return None, b""
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def _needs(right: Right) -> Any:
@@ -79,7 +52,7 @@ def _needs(right: Right) -> Any:
         caller: Caller = request.state.caller
         if not caller.may(right):
             roles = " or ".join(f"`{role}`" for role, rights in RIGHTS.items() if right in rights)
-            raise HTTPException(403, f"This needs {roles} as `http.users.{caller.user}.role`, not `{caller.role}`.")
+            raise HTTPException(403, f"This needs the role {roles}, and yours is `{caller.role}`.")
         return caller
 
     return Depends(check)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from pleura.node.intake.spool import Spool
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.web import api, errors, monitoring, pages, stow, uploads
+from pleura.node.web import api, errors, monitoring, pages, sign_in, stow, uploads
 from pleura.node.web.guard import Guard
 from pleura.node.web.site import Site
 
@@ -28,8 +28,8 @@ def make_app(settings: Settings, spool: Spool, database: Database, troubles: Cal
         responses={"4XX": {"model": errors.Problem, "description": "The request can't be met, and `detail` says why."}},
         telemetry={"exclude": lambda _: True},  # A trace would hold the URL, and so a script's search.
     )
-    app.state.site = Site(settings, spool, database, troubles)
-    for module in (api, uploads, stow, monitoring, pages):
+    app.state.site = site = Site(settings, spool, database, troubles)
+    for module in (api, uploads, stow, monitoring, pages, sign_in):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    return Guard(app, settings.http)
+    return Guard(app, settings.http, site.authenticator)

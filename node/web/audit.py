@@ -1,4 +1,4 @@
-"""Who saw which job, for the audit trail. A live page asks every few seconds, and that is one viewing."""
+"""Who signed in and who saw which job, for the audit trail. A live page that keeps asking is one viewing."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from pleura.node.jobs import actions
 from pleura.node.storage.database import Database
+from pleura.node.storage.tables import Event
 
 ONE_VIEWING_S = 900
 
@@ -28,6 +29,16 @@ class Audit:
                 with self._database.write() as session:
                     actions.get_job(session, job_id).record(what, actor=actor)
                 self._recorded.add((actor, what, job_id))
+
+    def failed_sign_in(self, actor: str) -> None:
+        """A run of failures is one entry too, so that a stranger can't fill the database."""
+        if self._is_new(actor, "failed to sign in", 0):
+            self.record("failed to sign in", actor)
+            self._recorded.add((actor, "failed to sign in", 0))
+
+    def record(self, kind: str, actor: str, detail: str = "") -> None:
+        with self._database.write() as session:
+            session.add(Event(kind=kind, detail=detail, actor=actor))
 
     def _is_new(self, actor: str, what: str, job_id: int) -> bool:
         if time.monotonic() >= self._forget_at:

@@ -2,10 +2,11 @@
 
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from sqlalchemy.exc import DatabaseError, OperationalError
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
@@ -14,10 +15,11 @@ from pleura.node.export.summaries import documented
 from pleura.node.intake.checksums import DamagedResult
 from pleura.node.jobs.actions import Declined, UnknownJob
 from pleura.node.storage.database import reports_damage
+from pleura.node.web.access import Caller
 from pleura.node.web.rendering import render
 from pleura.node.web.viewer import NoSlices
 
-TITLES = {401: "Sign in", 403: "Not allowed", 404: "Not found", 422: "Not understood", 503: "The node is in trouble"}
+TITLES = {403: "Not allowed", 404: "Not found", 422: "Not understood", 503: "The node is in trouble"}
 
 
 @documented
@@ -33,7 +35,14 @@ def answer(request: Request, error: Exception) -> Response:
     headers = error.headers if isinstance(error, HTTPException) else None
     if "text/html" not in request.headers.get("Accept", ""):
         return JSONResponse(Problem(detail=detail), status, headers)
-    page = render("error.html", status=status, title=TITLES.get(status, HTTPStatus(status).phrase), detail=detail)
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    caller: Caller | None = getattr(request.state, "caller", None)
+    if status == 401:
+        return RedirectResponse("/sign-in?" + urlencode({"next": f"{path}?{query}" if query else path}), 303)
+    if status == 403 and caller and path == "/" != caller.home:
+        return RedirectResponse(caller.home, 303)
+    title = TITLES.get(status, HTTPStatus(status).phrase)
+    page = render("error.html", status=status, title=title, detail=detail, visitor=caller, problems=None)
     page.status_code = status
     page.headers.update(headers or {})
     return page

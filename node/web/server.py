@@ -25,7 +25,8 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
-            proxy_headers=False,
+            proxy_headers=bool(settings.proxies),
+            forwarded_allow_ips=[str(network) for network in settings.proxies],
             limit_concurrency=settings.max_connections,
             timeout_keep_alive=max(1, round(settings.idle_timeout_s)),
         )

@@ -12,6 +12,7 @@ from pleura.node.intake.spool import Spool
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.web.audit import Audit
+from pleura.node.web.authentication import Authenticator
 from pleura.node.web.viewer import SliceCache
 
 LARGEST_ID = 2**62
@@ -21,6 +22,7 @@ class Site:
     def __init__(self, settings: Settings, spool: Spool, database: Database, troubles: Callable[[], list[str]]) -> None:
         self.settings, self.spool, self.database, self.troubles = settings, spool, database, troubles
         self.audit = Audit(database)
+        self.authenticator = Authenticator(settings, self.audit)
         self.slice_cache = SliceCache(database, spool)
 
     def health(self) -> Health:

@@ -29,7 +29,8 @@ export async function refresh({ inBackground = false } = {}) {
   const own = (pending = new AbortController());
   try {
     const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]);
-    const response = await ask(location.pathname, { ...options(), signal });
+    const headers = inBackground ? { "Pleura-Background": "1" } : {}; // Such a request keeps no session alive.
+    const response = await ask(location.pathname, { ...options(), headers, signal });
     update(new DOMParser().parseFromString(await response.text(), "text/html"), inBackground);
     currentAt = new Date();
     connection.textContent = "";

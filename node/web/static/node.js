@@ -9,6 +9,8 @@ export async function ask(path, options = {}) {
     throw new Error("The node can't be reached.");
   }
   if (response.ok) return response;
+  // The session has ended, so the patients leave the screen.
+  if (response.status === 401) location.replace(`/sign-in?${new URLSearchParams({ next: location.pathname })}`);
   const { detail } = await response.json().catch(() => ({ detail: `The node answered ${response.status}.` }));
   throw Object.assign(new Error(detail.replaceAll("`", "")), { status: response.status });
 }

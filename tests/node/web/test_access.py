@@ -1,11 +1,13 @@
 import re
 
 import pytest
+import requests
 from pydantic import ValidationError
 
 from pleura.node.settings.schema import Http
+from pleura.node.web import throttle
 from tests.node.harness import chest, encoded
-from tests.node.web.served import PASSWORDS, USERS, served
+from tests.node.web.served import PASSWORDS, SECRET, USERS, WITH_SECRET, served
 
 PAGES = [("GET", "/"), ("POST", "/"), ("GET", "/jobs/1"), ("GET", "/health"), ("GET", "/docs")]
 
@@ -29,7 +31,8 @@ def login(role):
     return role, PASSWORDS[role]
 
 
-def test_without_the_right_password_only_health_and_assets_are_open(node, routes):
+def test_without_the_right_password_only_health_and_assets_are_open(node, routes, monkeypatch):
+    monkeypatch.setattr(throttle, "PAUSE_S", 0)
     assert {node.request(*route).status_code for route in routes} == {401}
     wrong = [("viewer", "wrong"), ("other", PASSWORDS["viewer"]), ("operator", PASSWORDS["viewer"])]
     assert [node.get("/", auth=auth).status_code for auth in wrong] == [401] * 3
@@ -75,6 +78,26 @@ def test_a_long_form_is_not_read(node):
     assert node.post("/api/jobs", data={"search": "x" * 20_000}, auth=login("viewer")).status_code == 413
 
 
+def test_without_users_only_sending_images_and_the_metrics_need_no_secret(serve, routes):
+    node = serve()
+    answers = {path: requests.request(method, node.url + path, timeout=180) for method, path in routes}
+    open_to_all = {path for path, answer in answers.items() if answer.status_code != 401}
+    assert open_to_all == {"/api/uploads", "/dicom-web/studies", "/metrics"}
+    assert "pleura link --secret" in answers["/api/jobs"].json()["detail"]
+    assert requests.get(f"{node.url}/api/jobs", auth=("", SECRET), timeout=180).ok
+
+
+def test_with_users_the_secret_opens_nothing(node, monkeypatch):
+    monkeypatch.setattr(throttle, "PAUSE_S", 0)
+    assert node.get("/api/jobs", headers=WITH_SECRET).status_code == 401
+
+
+def test_two_users_may_not_share_a_password():
+    with pytest.raises(ValidationError, match="operator and pacs have the same password") as refusal:
+        Http.model_validate({"users": USERS | {"pacs": {"password": PASSWORDS["operator"]}}})
+    assert PASSWORDS["operator"] not in str(refusal.value)
+
+
 def test_without_users_only_this_machine_under_its_own_name_is_answered(serve):
     node = serve()
     headers = [{"Host": "localhost:1"}, {"Host": "elsewhere.example"}, {"Host": "["}, {"X-Forwarded-For": "10.0.0.1"}]
@@ -84,8 +107,9 @@ def test_without_users_only_this_machine_under_its_own_name_is_answered(serve):
 def test_patients_cross_the_network_in_the_clear_only_when_told_to():
     everywhere = {"host": "0.0.0.0", "users": {"pacs": {"password": PASSWORDS["sender"]}}}
     assert Http.model_validate(everywhere).users["pacs"].role == "sender"
-    with pytest.raises(ValidationError, match=r"set http\.tls"):
-        Http.model_validate(everywhere | {"users": USERS})
+    for role in ("viewer", "reader", "operator"):
+        with pytest.raises(ValidationError, match=r"set http\.tls"):
+            Http.model_validate(everywhere | {"users": {"anna": {"password": PASSWORDS["viewer"], "role": role}}})
     assert Http.model_validate(everywhere | {"users": USERS, "unencrypted": True}).users
 
 

@@ -207,6 +207,7 @@ def test_a_later_upload_hides_no_earlier_failure_and_selected_text_does_not_stop
 
 
 def test_another_site_can_link_to_a_job_but_not_press_its_buttons(node, page):
+    node.sign_in(page)
     elsewhere = node.url.replace("127.0.0.1", "localhost")
     form = f'<form method="post" action="{node.url}/api/jobs/2/run-again"><button>Go</button></form>'
     page.route(
