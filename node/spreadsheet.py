@@ -19,3 +19,7 @@ def as_text(cell: str) -> str:
     """With an apostrophe before what a spreadsheet would run as a formula, or alter by taking it for a number."""
     cell = _FORMULA_WITHIN.sub(";'", cell) if ";" in cell else cell
     return f"'{cell}" if _ALTERED.match(cell) else cell
+
+
+def as_cell(value: object) -> object:
+    return as_text(value) if isinstance(value, str) else value

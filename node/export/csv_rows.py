@@ -9,24 +9,17 @@ from typing import Any
 from pydantic_core import from_json
 from sqlalchemy import Select, Text, case, cast, select
 
-from pleura.node.export.result_columns import RESULT_COLUMNS
 from pleura.node.export.summaries import local_time
+from pleura.node.findings.columns import RESULT_COLUMNS, SERIES_COLUMNS, STUDY_COLUMNS
 from pleura.node.search import queries
-from pleura.node.spreadsheet import as_text
+from pleura.node.spreadsheet import as_cell, as_text
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Job, Series, Study
 
 BATCH = 500
 FROM_HEADERS = {
-    "patient_id": Study.patient_id,
-    "patient_issuer": Study.patient_issuer,
-    "patient_name": Study.patient_name,
-    "accession": Study.accession,
-    "study_date": Study.date,
-    "study_uid": Study.uid,
-    "series_uid": Series.uid,
-    "series_number": Series.number,
-    "series_description": Series.description,
+    **{column: getattr(Study, name) for column, name in STUDY_COLUMNS.items()},
+    **{column: getattr(Series, name) for column, name in SERIES_COLUMNS.items()},
     "reason": Job.reason,
 }
 OF_JOB = ("job", "state", "replaced_by", "images", "received_at")
@@ -58,5 +51,5 @@ def _cells(
     job: int, state: str, replaced_by: int | None, images: int, created_at: datetime, result: str | None, *texts: str
 ) -> list[Any]:
     document = from_json(result) if result else None
-    findings = [cell(document) if document else "" for cell in RESULT_COLUMNS.values()]
+    findings = [as_cell(cell(document)) if document else "" for cell in RESULT_COLUMNS.values()]
     return [job, state, replaced_by, images, local_time(created_at), *map(as_text, texts), *findings]

@@ -1,7 +1,6 @@
 """Reads a received file's header to identify its study, series and instance."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from datetime import date
 
@@ -11,25 +10,9 @@ from pleura.node.intake.spool import Arrival
 from pleura.node.results import is_own_result
 from pleura.node.series import read_header
 from pleura.node.series.attributes import Attributes, printable_text
+from pleura.node.series.header_values import series_values, study_values
 from pleura.node.series.identity import SeriesIdentity, is_uid
 
-STUDY_COLUMNS = {
-    "uid": "StudyInstanceUID",
-    "accession": "AccessionNumber",
-    "date": "StudyDate",
-    "description": "StudyDescription",
-    "patient_id": "PatientID",
-    "patient_issuer": "IssuerOfPatientID",
-    "patient_name": "PatientName",
-    "patient_birth_date": "PatientBirthDate",
-    "patient_sex": "PatientSex",
-}
-SERIES_COLUMNS = {
-    "uid": "SeriesInstanceUID",
-    "number": "SeriesNumber",
-    "description": "SeriesDescription",
-    "modality": "Modality",
-}
 POSITION_KEYWORDS = ("ImagePositionPatient", "ImageOrientationPatient", "AcquisitionNumber", "InstanceNumber")
 
 
@@ -60,11 +43,7 @@ def identify(arrival: Arrival) -> ReceivedImage:
     except Exception:  # A refusal, or a value that pydicom can't parse.
         header, own_result = Dataset(), False
 
-    study = {column: printable_text(header, keyword) for column, keyword in STUDY_COLUMNS.items()}
-    for column in ("date", "patient_birth_date"):
-        study[column] = re.sub(r"\D", "", study[column]) if study[column].strip("0") else ""
-    study["patient_name"] = study["patient_name"].rstrip("^= ")
-    series = {column: printable_text(header, keyword) for column, keyword in SERIES_COLUMNS.items()}
+    study, series = study_values(header), series_values(header)
     # Files that can't be read have nothing to group them by but their sender and the day.
     key = SeriesIdentity.of(header, Attributes.of(header), "" if header else f"{arrival.sender} {date.today()}")
     study["identity"] = digest(*key.study)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from pleura.nets.labels import Label
 from pleura.node.export import wording
-from pleura.node.export.result_columns import FIRST, RESULT_COLUMNS
+from pleura.node.findings.columns import FIRST, RESULT_COLUMNS
 from pleura.node.results.summary import YELLOW
 from pleura.node.synthetic import ct_images
 from tests.node.findings.shapes import sick_phantom

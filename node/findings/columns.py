@@ -1,16 +1,26 @@
-"""The columns of the CSV export that come from a job's result.json."""
+"""The columns that the node's CSV export shares with the results.csv of `pleura segment`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from pleura.nets.labels import Task
-from pleura.node.findings import Side
 from pleura.node.findings.descriptions import FINDINGS
-from pleura.node.spreadsheet import as_text
+from pleura.node.findings.record import Side
 
 Result = Mapping[str, Any]
 Column = Callable[[Result], Any]
+
+STUDY_COLUMNS = {
+    "patient_id": "patient_id",
+    "patient_issuer": "patient_issuer",
+    "patient_name": "patient_name",
+    "accession": "accession",
+    "study_date": "date",
+    "study_uid": "uid",
+}
+"""Each column's name, and the name of its value in `series.header_values` and in the database."""
+SERIES_COLUMNS = {"series_uid": "uid", "series_number": "number", "series_description": "description"}
 
 _FIRST_OF_SIDE = (
     *("effusion_status", "effusion_ml", "effusion_size", "effusion_percent", "effusion_depth_mm", "effusion_hu"),
@@ -25,7 +35,7 @@ FIRST = (
 
 def _columns() -> Iterator[tuple[str, Column]]:
     yield "partial", lambda result: int(result["partial"])
-    yield "warnings", lambda result: as_text(" ".join(result["warnings"]))
+    yield "warnings", lambda result: " ".join(result["warnings"])
     for task in Task:
         yield f"{task}_model", partial(_model, task)
     for side in Side:
@@ -42,7 +52,7 @@ def _columns() -> Iterator[tuple[str, Column]]:
 
 
 def _model(task: Task, result: Result) -> str:
-    return as_text(result["models"].get(task, ""))
+    return result["models"].get(task, "")
 
 
 def _value(side: Side, field: str, result: Result) -> Any:
