@@ -13,10 +13,8 @@ from pleura.node.series.stack import Stack
 
 
 def build_summary(stack: Stack, labels: LabelMap, findings: Findings, provenance: Provenance) -> Dataset:
-    grid, number = stack.volume.grid, provenance.source_series_number
-    source = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
-    source = source if number is None else f"Series {number}: {source}"
-    page = draw_summary(stack.volume, labels, findings, provenance.models, source)
+    number = provenance.source_series_number
+    page = draw_summary(stack.volume, labels, findings, provenance.models, series_number=number, frames=stack.frames)
     summary = _capture(page, stack.study_uid, provenance)
     # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
     summary.PatientOrientation = []

@@ -4,27 +4,30 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pleura.nets.volume import Floats
-from pleura.node.findings import Findings, SideFindings
-from pleura.node.findings.descriptions import SEGMENTS
-from pleura.node.results.views import AXIAL_DOWN, CORONAL_DOWN, RIGHTWARD, View
+from pleura.node.findings import Findings, Side
+from pleura.node.findings.descriptions import ABNORMAL, EFFUSION, SEGMENTS, Colour, Segment
+from pleura.node.findings.geometry import pooled
+from pleura.node.findings.hemithorax import Hemithorax
+from pleura.node.results.page import GREY, YELLOW
 
-MARGIN_MM = 28
-"""About the thickness of the chest wall."""
+POINTS = 20_000
+SLAB_MM = 10
+"""A close-up frames the part of its finding that lies within this distance of its axial slice."""
+LEAST_FRAMED_MM = 80
 
 
 @dataclass(frozen=True, eq=False)
-class KeySlices:
-    low_mm: Floats
-    high_mm: Floats
-    """`low_mm` and this are the corners of the box around all that the result outlines or doubts."""
-    axial_z_mm: float
-    coronal_y_mm: float
-    strip_z_mm: Floats
-    """Levels from head to feet through the abnormal findings, or through the lungs if there are none."""
-    caliper: SideFindings | None
-    """The side whose depth was measured on the key axial slice."""
+class Overview:
+    """The views of the whole chest."""
+
+    corners_mm: Floats
+    """Two corners of the box around all that the result outlines or doubts."""
+    coronal_mm: Floats
+    strip_mm: Floats
+    """A position on each of some levels, from head to feet through the abnormal findings, or else through the lungs."""
 
     @classmethod
     def choose(cls, findings: Findings, strip_count: int) -> Self:
@@ -33,31 +36,86 @@ class KeySlices:
         abnormal = [label for label in positions if SEGMENTS[label].finding.is_abnormal]
         subject = np.concatenate([positions[label] for label in abnormal]) if abnormal else chest
         largest = max(abnormal, key=lambda label: findings.regions[label].volume_ml, default=None)
-        _, y_mm, z_mm = np.median(positions[largest] if largest else chest, axis=0)
-        caliper = None
-        if largest and largest is SEGMENTS[largest].side.effusion:
-            y_mm = np.percentile(positions[largest][:, 1], 25)  # Near the fluid's front, the slice shows lung as well.
-            found = findings.sides[SEGMENTS[largest].side]
-            if found.effusion_depth_from_mm:
-                caliper, z_mm = found, found.effusion_depth_from_mm[2]
-        doubts_mm = [
-            found.possible_effusion_at_mm for found in findings.sides.values() if found.possible_effusion_at_mm
-        ]
-        corners_mm = np.array([*np.percentile(chest, [0.02, 99.98], axis=0), *doubts_mm])
-        low_mm, high_mm = corners_mm.min(axis=0), corners_mm.max(axis=0)
-        top_mm, bottom_mm = np.percentile(subject[:, 2], [97, 3])
-        # Halfway between two slices, all that differs between them would be drawn as outline.
-        strip_z_mm = [chest[abs(chest[:, 2] - z).argmin(), 2] for z in np.linspace(top_mm, bottom_mm, strip_count)]
-        return cls(low_mm, high_mm, z_mm, y_mm, np.array(strip_z_mm), caliper)
+        # Near the fluid's front, the slice shows lung as well.
+        percentile = 25 if largest and SEGMENTS[largest].finding is EFFUSION else 50
+        coronal_mm = np.percentile(positions[largest] if largest else chest, percentile, axis=0)
+        doubts_mm = [at_mm for found in findings.sides.values() if (at_mm := found.possible_effusion_at_mm)]
+        levels_mm = np.linspace(*np.percentile(subject[:, 2], [97, 3]), strip_count)
+        strip_mm = np.array([_nearest_to_level(chest, z_mm) for z_mm in levels_mm])
+        return cls(_box([*_corners(chest), *doubts_mm]), coronal_mm, strip_mm)
 
-    def axial(self, size: tuple[int, int], z_mm: float) -> View:
-        x_mm, y_mm, _ = (self.low_mm + self.high_mm) / 2
-        return self._framed(np.array([x_mm, y_mm, z_mm]), AXIAL_DOWN, size)
 
-    def coronal(self, size: tuple[int, int], y_mm: float) -> View:
-        x_mm, _, z_mm = (self.low_mm + self.high_mm) / 2
-        return self._framed(np.array([x_mm, y_mm, z_mm]), CORONAL_DOWN, size)
+@dataclass(frozen=True, eq=False)
+class CloseUp:
+    """An axial and a sagittal view of one finding, one doubtful place, or the base of a side that has neither."""
 
-    def _framed(self, centre_mm: Floats, down: Floats, size: tuple[int, int]) -> View:
-        extent_mm = self.high_mm - self.low_mm + 2 * MARGIN_MM
-        return View(centre_mm, down, size, float(np.max(np.abs(np.array([RIGHTWARD, down]) @ extent_mm) / size)))
+    caption: str
+    colour: Colour
+    through_mm: Floats
+    """The position at which the two views cross."""
+    frame_mm: Floats
+    """The points that the axial view must hold."""
+    side_mm: Floats
+    """Two corners of the box around the side, which the sagittal view holds."""
+    finding_mm: Floats | None = None
+    """Points of the finding, with at least one on each slice that has any of it."""
+    depth_mm: float | None = None
+    """The length of the line that runs straight back from `through_mm`, on which the fluid's depth was measured."""
+    is_doubt: bool = False
+
+
+def close_ups(findings: Findings, side: Side) -> list[CloseUp]:
+    """A side in which nothing at all was found, as after a pneumonectomy, has none."""
+    found, points_mm = findings.sides[side], pooled(Hemithorax(side, findings.regions).contents, POINTS)
+    doubt_mm = [np.array(found.possible_effusion_at_mm)] if found.possible_effusion_at_mm else []
+    if not len(points_mm) and not doubt_mm:
+        return []
+    side_mm = _box([*(_corners(points_mm) if len(points_mm) else ()), *doubt_mm])
+    chosen = [_of_segment(each.on(side), findings, side_mm) for each in ABNORMAL if each.value(found, "ml")]
+    for at_mm in doubt_mm:
+        caption = f"Doubtful, not counted: {found.possible_effusion_place}"
+        chosen.append(CloseUp(caption, YELLOW, at_mm, _least_frame(at_mm), side_mm, is_doubt=True))
+    if chosen:
+        return chosen
+    through_mm = np.percentile(points_mm, 50, axis=0)
+    through_mm[2] = np.percentile(points_mm[:, 2], 25, method="nearest")
+    return [CloseUp(f"{side.capitalize()} base", GREY, through_mm, side_mm, side_mm)]
+
+
+def _nearest_to_level(points_mm: Floats, z_mm: float) -> Floats:
+    """The point nearest to a level. Halfway between two slices, all that differs between them would be outlined."""
+    return points_mm[np.abs(points_mm[:, 2] - z_mm).argmin()]
+
+
+def _of_segment(segment: Segment, findings: Findings, side_mm: Floats) -> CloseUp:
+    finding, found = segment.finding, findings.sides[segment.side]
+    points_mm = findings.regions[segment.label].positions_mm
+    if from_mm := finding.value(found, "depth_from_mm"):
+        through_mm = np.array([*from_mm[:2], _nearest_to_level(points_mm, from_mm[2])[2]])
+    else:
+        through_mm = _middle_of_fullest_level(points_mm)
+    corners_mm = _corners(points_mm[np.abs(points_mm[:, 2] - through_mm[2]) <= SLAB_MM])
+    frame_mm = np.array([*corners_mm, *_least_frame(corners_mm.mean(axis=0))])
+    return CloseUp(
+        segment.name, segment.rgb, through_mm, frame_mm, side_mm, points_mm, finding.value(found, "depth_mm")
+    )
+
+
+def _least_frame(centre_mm: Floats) -> Floats:
+    return centre_mm + np.array([[-0.5], [0.5]]) * LEAST_FRAMED_MM
+
+
+def _box(points_mm: ArrayLike) -> Floats:
+    return np.array([np.min(points_mm, axis=0), np.max(points_mm, axis=0)])
+
+
+def _middle_of_fullest_level(points_mm: Floats) -> Floats:
+    """Return one of the points, since the middle of a crescent or of two pockets lies outside them."""
+    levels = (points_mm[:, 2] - points_mm[:, 2].min()) // SLAB_MM
+    fullest = points_mm[levels == np.bincount(levels.astype(np.intp)).argmax()]
+    return fullest[np.linalg.norm(fullest - np.median(fullest, axis=0), axis=1).argmin()]
+
+
+def _corners(points_mm: Floats) -> Floats:
+    """The lowest and the highest corner of the box around all but a few stray points."""
+    return np.percentile(points_mm, [0.02, 99.98], axis=0)

@@ -1,7 +1,7 @@
 """The flips and transposition that show a stack's own slices as a radiologist expects, however they were stored."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,22 @@ from numpy.typing import NDArray
 from pleura.nets.volume import Floats, Grid
 
 LEFT, BACK, HEAD = np.eye(3)
-PLANES = (("sagittal", BACK, -HEAD, LEFT), ("coronal", LEFT, -HEAD, BACK), ("axial", LEFT, BACK, -HEAD))
-"""For a slice normal along x, y and z: the plane's name, and the patient's directions that are shown toward the right
-of the screen, toward its bottom, and in later slices."""
+
+
+class Plane(NamedTuple):
+    """The patient's directions that are shown toward the right of the screen, toward its bottom and in later slices."""
+
+    name: str
+    right: Floats
+    down: Floats
+    onward: Floats
+
+
+SAGITTAL = Plane("sagittal", BACK, -HEAD, LEFT)
+CORONAL = Plane("coronal", LEFT, -HEAD, BACK)
+AXIAL = Plane("axial", LEFT, BACK, -HEAD)
+PLANES = (SAGITTAL, CORONAL, AXIAL)
+"""For a slice normal along x, y and z."""
 LETTERS = ("RL", "AP", "FH")
 OBLIQUE = 0.3
 """A direction that leans this far toward a second axis gets its letter too."""
@@ -57,7 +70,7 @@ class DisplayOrientation:
         onward = self.grid.normal * (1 if self.order[0] == 0 else -1)
         toward = {"right": self.right_mm, "bottom": self.down_mm, "last": onward}
         toward |= {"left": -self.right_mm, "top": -self.down_mm, "first": -onward}
-        return {edge: _letters(direction) for edge, direction in toward.items()}
+        return {edge: letters(direction) for edge, direction in toward.items()}
 
     def apply(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """Turn one slice of the grid to the way that it is shown."""
@@ -70,6 +83,7 @@ class DisplayOrientation:
         return row, column
 
 
-def _letters(direction: Floats) -> str:
+def letters(direction: Floats) -> str:
+    """Name a direction in the patient as DICOM does, such as "L" or "PF"."""
     shares = abs(direction) / np.linalg.norm(direction)
     return "".join(LETTERS[axis][int(direction[axis] > 0)] for axis in np.argsort(-shares) if shares[axis] > OBLIQUE)

@@ -1,48 +1,57 @@
 """The summary image, which every viewer can show: the numbers by side, any warnings, and outlines to check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
 from pleura.nets.labels import LabelMap
-from pleura.nets.volume import Volume
+from pleura.nets.volume import Grid, Volume
 from pleura.node.findings import Findings, SideFindings, Status, wording
 from pleura.node.findings.descriptions import READING_ORDER, Colour, Finding, Segment
-from pleura.node.findings.possible_effusion import PLACE_RADIUS_MM
-from pleura.node.results.key_slices import KeySlices
-from pleura.node.results.page import BLACK, GAP, GREY, RULE, SHADE, WHITE, WIDTH, Band, wrapped
+from pleura.node.results.page import (
+    BLACK,
+    CARD,
+    COLUMNS,
+    GREY,
+    HALF,
+    MARGIN,
+    RULE,
+    WHITE,
+    WIDTH,
+    YELLOW,
+    Band,
+    wrapped,
+)
 from pleura.node.results.provenance import MAKER, VERSION
-from pleura.node.results.views import View
+from pleura.node.results.summary_views import SummaryViews
+from pleura.node.series.stack import Frame
 
-CARD, WARNING_GROUND, YELLOW = (24, 28, 35), (50, 41, 10), (255, 214, 90)
-MARGIN, PADDING = 20, 22
-INNER = WIDTH - 2 * MARGIN
-HALF = (INNER - GAP) // 2
-COLUMNS = (MARGIN, MARGIN + HALF + GAP)
-KEY_SIZE = (HALF, 430)
-STRIP_COUNT = 5
-STRIP_SIZE = ((INNER - (STRIP_COUNT - 1) * GAP) // STRIP_COUNT, 166)
-SCALE_BAR_MM = 50
+WARNING_GROUND = (50, 41, 10)
+PADDING = 22
 HEADLINE_HEIGHT, NOTE_HEIGHT, LINE_HEIGHT = 148, 30, 54
 Phrase = tuple[str, int, Colour]
 """Words with their size and colour."""
 
 
 def draw_summary(
-    volume: Volume, labels: LabelMap, findings: Findings, models: Mapping[str, str], source: str
+    volume: Volume,
+    labels: LabelMap,
+    findings: Findings,
+    models: Mapping[str, str],
+    *,
+    series_number: int | None = None,
+    frames: Sequence[Frame] = (),
 ) -> Image.Image:
-    """`source` says in a few words what was analysed. The image has a fixed width, and grows with its warnings."""
-    key = KeySlices.choose(findings, STRIP_COUNT)
-    scan = (volume, labels, findings)
+    """The image has a fixed width, and grows with what it has to show. A volume file has no series or frames."""
+    views = SummaryViews(volume, labels, findings, frames)
     bands = [
         _heading(),
         _cards(findings),
         *([_warnings(findings)] if findings.warnings else []),
-        _key_views(*scan, key),
-        *_doubts(*scan, key),
-        _strip(*scan, key),
-        _footer(models, source),
+        *views.close_ups(),
+        views.overview(),
+        _footer(models, _source(volume.grid, series_number)),
     ]
     return Image.fromarray(np.concatenate([np.asarray(band.image) for band in bands]))
 
@@ -153,74 +162,9 @@ def _warnings(findings: Findings) -> Band:
     return band
 
 
-def _key_views(volume: Volume, labels: LabelMap, findings: Findings, key: KeySlices) -> Band:
-    axial, coronal = key.axial(KEY_SIZE, key.axial_z_mm), key.coronal(KEY_SIZE, key.coronal_y_mm)
-    band = _axial_and_coronal(volume, labels, findings, axial, coronal)
-    _caliper(band, axial, key)
-    return band
-
-
-def _doubts(volume: Volume, labels: LabelMap, findings: Findings, key: KeySlices) -> Iterator[Band]:
-    """Yield two views of each doubtful place. It is ringed and not outlined, since it is no segment."""
-    for side, found in findings.sides.items():
-        if at_mm := found.possible_effusion_at_mm:
-            caption = Band(26)
-            words = f"Doubtful, not counted as effusion: {side} side, {found.possible_effusion_place}"
-            caption.text(WIDTH / 2, 24, words, 22, YELLOW, "m")
-            yield caption
-            views = key.axial(KEY_SIZE, at_mm[2]), key.coronal(KEY_SIZE, at_mm[1])
-            band = _axial_and_coronal(volume, labels, findings, *views)
-            for left, view in zip(COLUMNS, views, strict=True):
-                (x, y), radius = view.pixel_of(at_mm), PLACE_RADIUS_MM / view.pixel_mm
-                for angle in range(0, 360, 20):
-                    ring = (left + x - radius, y - radius, left + x + radius, y + radius)
-                    band.draw.arc(ring, angle, angle + 12, YELLOW, 3)
-            yield band
-
-
-def _axial_and_coronal(volume: Volume, labels: LabelMap, findings: Findings, axial: View, coronal: View) -> Band:
-    width, height = KEY_SIZE
-    band = Band(height)
-    for left, view, name in zip(COLUMNS, (axial, coronal), ("Axial", "Coronal"), strict=True):
-        band.place(left, view.render(volume, labels, findings.reported_labels))
-        band.mark(left + 46, 20, name, 19)
-        band.mark(left + 26, height / 2, "R", 28)
-        band.mark(left + width - 26, height / 2, "L", 28)
-        end, start = left + width - 14, left + width - 14 - SCALE_BAR_MM / view.pixel_mm
-        band.draw.rounded_rectangle((start - 6, height - 40, end + 6, height - 7), 4, SHADE)
-        band.draw.line([(start, height - 19), (start, height - 13), (end, height - 13), (end, height - 19)], WHITE, 2)
-        band.text((start + end) / 2, height - 21, f"{SCALE_BAR_MM // 10} cm", 17, WHITE, "m")
-    _level(band, COLUMNS[0], axial.pixel_of(coronal.centre_mm)[1])
-    _level(band, COLUMNS[1], coronal.pixel_of(axial.centre_mm)[1])
-    return band
-
-
-def _level(band: Band, left: int, y: float) -> None:
-    """Draw pointers at both edges of a view, where the other view cuts it."""
-    for edge, inward in ((left, 9), (left + HALF - 1, -9)):
-        band.draw.polygon([(edge, y - 6), (edge + inward, y), (edge, y + 6)], WHITE)
-
-
-def _caliper(band: Band, axial: View, key: KeySlices) -> None:
-    """Draw the line on which the depth was measured."""
-    if key.caliper and key.caliper.effusion_depth_from_mm and (depth_mm := key.caliper.effusion_depth_mm):
-        x, top = axial.pixel_of(key.caliper.effusion_depth_from_mm)
-        x, bottom = round(x) + COLUMNS[0], top + depth_mm / axial.pixel_mm
-        for line in ((x, top, x, bottom), (x - 5, top, x + 6, top), (x - 5, bottom, x + 6, bottom)):
-            band.draw.line(line, WHITE, 2)
-        band.mark(x, bottom + 18, f"{depth_mm:.0f} mm", 19)
-
-
-def _strip(volume: Volume, labels: LabelMap, findings: Findings, key: KeySlices) -> Band:
-    width, height = STRIP_SIZE
-    band = Band(height)
-    for left, z_mm in zip(
-        np.linspace(MARGIN, WIDTH - MARGIN - width, STRIP_COUNT).round(), key.strip_z_mm, strict=True
-    ):
-        band.place(int(left), key.axial(STRIP_SIZE, z_mm).render(volume, labels, findings.reported_labels))
-        band.mark(left + 13, 16, "R", 17)
-        band.mark(left + width - 13, 16, "L", 17)
-    return band
+def _source(grid: Grid, series_number: int | None) -> str:
+    slices = f"{grid.shape[0]} slices, {np.median(grid.extents_mm):.3g} mm apart"
+    return slices if series_number is None else f"Series {series_number}: {slices}"
 
 
 def _footer(models: Mapping[str, str], source: str) -> Band:

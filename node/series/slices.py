@@ -145,8 +145,8 @@ class Slice:
 
     @property
     def source(self) -> Frame:
-        image = self.image
-        return Frame(image.sop_class_uid, image.sop_instance_uid, self.index + 1 if image.multi_frame else None)
+        frame_number = self.index + 1 if self.image.multi_frame else None
+        return Frame(self.image.sop_class_uid, self.image.sop_instance_uid, frame_number, self.number)
 
     @classmethod
     def of(cls, frame: Attributes, image: Image, index: int) -> Self:

@@ -1,6 +1,6 @@
 """A decoded volume together with the DICOM images that it came from, which the results refer to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydicom import Dataset
 
@@ -15,6 +15,14 @@ class Frame:
     sop_instance_uid: str
     number: int | None
     """The frame number in a multi-frame image, counted from 1. It is None for a single-frame image."""
+    instance_number: int | None = field(default=None, compare=False)
+
+    @property
+    def shown_as(self) -> tuple[str, int] | None:
+        """What a viewer calls the slice, such as ("image", 12). None means that it has no number."""
+        if self.number:
+            return "frame", self.number
+        return ("image", self.instance_number) if self.instance_number else None
 
 
 @dataclass(frozen=True, eq=False)

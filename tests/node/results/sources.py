@@ -31,7 +31,7 @@ def speckle(grid=AXIAL, seed=0):
 
 def stack_of(volume, images=None, **fields):
     images = images or list(ct_images(volume))
-    frames = tuple(Frame(image.SOPClassUID, image.SOPInstanceUID, None) for image in images)
+    frames = tuple(Frame(image.SOPClassUID, image.SOPInstanceUID, None, image.InstanceNumber) for image in images)
     return Stack(volume, frames, images[0], images[0].StudyInstanceUID, images[0].SeriesInstanceUID, **fields)
 
 
