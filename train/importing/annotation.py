@@ -1,7 +1,5 @@
 """One SEG or RTSTRUCT file: the images that it refers to, and its masks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +8,12 @@ from typing import Self
 from pydicom import Dataset, dcmread
 
 from pleura.nets.volume import Grid
+from pleura.node.masks.seg import Part, refusing_damage, segment_mask, segments
 from pleura.node.refusal import Refusal
 from pleura.node.results import is_own_result
 from pleura.node.series.seg_reader import SegReader
 from pleura.train.importing.names import STRUCTURE_CHOICES, LabelMapping
 from pleura.train.importing.rtstruct import region_mask, regions
-from pleura.train.importing.seg import Part, segment_mask, segments
 from pleura.train.importing.source_case import MaskSet
 
 MODALITIES = ("SEG", "RTSTRUCT")
@@ -40,7 +38,7 @@ class Annotation:
 
     @classmethod
     def of(cls, path: Path, header: Dataset, origin: str) -> Self:
-        with _refusing_damage(origin):
+        with refusing_damage(origin):
             items = [item for keyword in _REFERENCES for item in header.get(keyword) or ()]
             elements = [element for item in items for element in item.iterall()]
             elements += [header["FrameOfReferenceUID"]] if "FrameOfReferenceUID" in header else []
@@ -75,7 +73,7 @@ class Annotation:
         starts with `corrections_of` is not marked as automatic.
         """
         mask_set = MaskSet()
-        with _refusing_damage(self.origin):
+        with refusing_damage(self.origin):
             mask_of = (
                 partial(segment_mask, SegReader(self.path))
                 if self.modality == "SEG"
@@ -89,13 +87,3 @@ class Annotation:
                 if part.program is not None and not (corrections_of and part.program.startswith(corrections_of)):
                     mask_set.automatic.add(meaning.structure)
         return mask_set
-
-
-@contextmanager
-def _refusing_damage(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal:
-        raise
-    except Exception as error:  # pydicom has no one exception for a broken file, or for a missing attribute.
-        raise Refusal(f"{origin} is damaged or incomplete ({error}); export it again.") from error

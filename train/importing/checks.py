@@ -10,10 +10,10 @@ from pleura.nets.labels import REPORTED, Label, LabelMap, Structure
 from pleura.nets.volume import Floats, Volume
 from pleura.node.findings import Side
 from pleura.node.findings.geometry import find_regions
+from pleura.node.masks.names import Meaning
+from pleura.node.masks.placement import mask_mismatch
+from pleura.node.masks.sides import midline_mm
 from pleura.node.refusal import Refusal
-from pleura.train.importing.names import Meaning
-from pleura.train.importing.sides import midline_mm
-from pleura.train.importing.source_case import mask_mismatch
 
 EXPECTED_HU = {Structure.LUNG: (-1100, -300), Structure.EFFUSION: (-200, 150), Structure.PNEUMOTHORAX: (-1100, -500)}
 """The range in which the median of each structure must lie."""

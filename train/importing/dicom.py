@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pleura.nets.labels import Structure
+from pleura.node.masks.placement import Mask
 from pleura.node.refusal import Refusal
 from pleura.node.results.provenance import MAKER
 from pleura.node.series import Candidate, Discovery, discover
@@ -16,7 +17,7 @@ from pleura.node.series.dicom_file import read_header
 from pleura.train.importing.annotation import MODALITIES, Annotation
 from pleura.train.importing.importer import patient_key_of
 from pleura.train.importing.names import LabelMapping
-from pleura.train.importing.source_case import PAINT_ORDER, LabelledImage, Mask, MaskSet, Refused, SourceCase
+from pleura.train.importing.source_case import PAINT_ORDER, LabelledImage, MaskSet, Refused, SourceCase
 
 
 def find_in_files(

@@ -8,12 +8,12 @@ import numpy as np
 from pleura.nets.labels import REPORTED, LabelMap, Structure
 from pleura.nets.volume import Volume
 from pleura.node.findings import Side
+from pleura.node.masks.names import Meaning
+from pleura.node.masks.sides import split_sides
 from pleura.node.refusal import Refusal
 from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan, patient_key
 from pleura.train.importing.checks import check_labels
 from pleura.train.importing.manifest import CaseMetadata, Manifest
-from pleura.train.importing.names import Meaning
-from pleura.train.importing.sides import split_sides
 from pleura.train.importing.source_case import PAINT_ORDER, LabelledImage, MaskSet, Refused, SourceCase
 
 

@@ -13,11 +13,12 @@ from PIL import Image, ImageOps
 
 from pleura.nets.labels import LabelMap, Structure
 from pleura.nets.volume import Grid
+from pleura.node.masks.names import Meaning
+from pleura.node.masks.placement import mask_mismatch, place
 from pleura.node.refusal import Refusal
 from pleura.node.series import read_grid_file, read_volume
-from pleura.train.importing.names import LabelMapping, Meaning
-from pleura.train.importing.placement import place
-from pleura.train.importing.source_case import LabelledImage, MaskSet, mask_mismatch
+from pleura.train.importing.names import LabelMapping
+from pleura.train.importing.source_case import LabelledImage, MaskSet
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
 ANY_MASK = "mask"

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from pleura.node.masks.names import recognise
 from pleura.node.series import is_volume_file
 from pleura.train.dataset import DataError
 from pleura.train.importing.mask_files import MaskFile, is_picture, read_pair
-from pleura.train.importing.names import LabelMapping, recognise
+from pleura.train.importing.names import LabelMapping
 from pleura.train.importing.source_case import Refused, SourceCase
 
 _IMAGE, _MASK = "image|imaging|img|ct|scan|volume", "label|mask|seg|segmentation|gt|annotation|structure"

@@ -6,9 +6,8 @@ import numpy as np
 from pydicom import Dataset
 
 from pleura.nets.volume import Floats, Grid
-from pleura.train.importing.placement import slice_of
-from pleura.train.importing.seg import Part
-from pleura.train.importing.source_case import Mask, mask_mismatch
+from pleura.node.masks.placement import Mask, mask_mismatch, slice_of
+from pleura.node.masks.seg import Part
 
 
 def regions(structures: Dataset) -> Iterator[Part]:

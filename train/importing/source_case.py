@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from pleura.nets.labels import REPORTED, STRUCTURES, Structure
 from pleura.nets.volume import Grid
-from pleura.node.refusal import Refusal
-from pleura.train.importing.names import Meaning
+from pleura.node.masks.names import Meaning
+from pleura.node.masks.placement import Mask
 
-Mask = NDArray[np.bool_]
 PAINT_ORDER = sorted(REPORTED, key=lambda structure: STRUCTURES[structure].layer)
 """Where masks overlap, the later structure gets the voxel, as in the node's own results."""
 
@@ -75,7 +74,3 @@ class Refused:
 
     origin: str
     reason: str
-
-
-def mask_mismatch(name: str, cause: str) -> Refusal:
-    return Refusal(f"The mask {name} doesn't fit its image: {cause}; export both again from one viewer.")

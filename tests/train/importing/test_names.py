@@ -1,7 +1,8 @@
 import pytest
 
+from pleura.node.masks.names import recognise
 from pleura.node.refusal import Refusal
-from pleura.train.importing.names import LabelMapping, recognise
+from pleura.train.importing.names import LabelMapping
 
 
 @pytest.mark.parametrize(

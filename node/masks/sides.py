@@ -8,8 +8,8 @@ from pleura.nets.boxes import bounding_box
 from pleura.nets.labels import Structure
 from pleura.nets.volume import Volume
 from pleura.node.findings import Side
+from pleura.node.masks.placement import Mask
 from pleura.node.refusal import Refusal
-from pleura.train.importing.source_case import Mask
 
 FAR_MM = 40
 """A connected part that reaches this far past the midline on both sides belongs to both."""

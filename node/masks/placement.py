@@ -1,12 +1,14 @@
 """Moving a mask to its scan's grid by patient position, whatever its own axis order, spacing and extent."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Floats, Grid
-from pleura.train.importing.source_case import mask_mismatch
+from pleura.node.refusal import Refusal
 
+Mask = NDArray[np.bool_]
 TOLERATED_LOSS = 0.05
 TOLERATED_LOSS_ML = 1.0
 OFF_SLICE = 0.1
@@ -53,3 +55,7 @@ def slice_of(points_mm: Floats, grid: Grid) -> int | None:
     return (
         index if np.abs(depths_mm - grid.depths_mm[index]).max() <= OFF_SLICE * grid.extents_mm[index] + 0.05 else None
     )
+
+
+def mask_mismatch(name: str, cause: str) -> Refusal:
+    return Refusal(f"The mask {name} doesn't fit its image: {cause}; export both again from one viewer.")

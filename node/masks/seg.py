@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from pleura.nets.volume import Floats, Grid
+from pleura.node.masks.placement import Mask, check_kept, mask_mismatch, paste, place, slice_of
+from pleura.node.refusal import Refusal
 from pleura.node.series import limits
 from pleura.node.series.seg_reader import SegReader
-from pleura.train.importing.placement import check_kept, paste, place, slice_of
-from pleura.train.importing.source_case import Mask, mask_mismatch
 
 
 @dataclass(frozen=True)
@@ -107,3 +108,13 @@ def _as_volume(
     for index, plane in zip(indices, planes, strict=True):
         volume[index] |= plane
     return volume, Grid.from_affine(np.column_stack([slice_step_mm, *steps_mm, first]), shape)
+
+
+@contextmanager
+def refusing_damage(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:  # pydicom has no one exception for a broken file, or for a missing attribute.
+        raise Refusal(f"{origin} is damaged or incomplete ({error}); export it again.") from error
