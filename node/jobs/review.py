@@ -12,6 +12,7 @@ from pleura.nets.labels import Label, LabelMap
 from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs.actions import IMAGES_DELETED, Declined, has_images
+from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
 from pleura.node.storage.tables import OPEN, Correction, Job, now
 
@@ -51,6 +52,7 @@ def accept(session: Session, job: Job, reader: str | None, actor: str) -> None:
     if not job.accepted_at:
         job.accepted_at, job.accepted_by = now(), reader
     job.record("accepted", actor=actor)
+    update_deliveries(session, job)
 
 
 def correct(
