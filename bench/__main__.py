@@ -20,6 +20,7 @@ from bench.session import Session
 BENCHMARKS = (
     "end_to_end",
     "stages",
+    "precision",
     "throughput",
     "gpu",
     "without_networks",

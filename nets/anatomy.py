@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from pleura.nets.crop import Body, fitted
 from pleura.nets.labels import STRUCTURES, Structure
 from pleura.nets.masks import SoftMask
 from pleura.nets.model import Model
@@ -35,7 +36,9 @@ class Anatomy:
     def find(cls, volume: Volume, model: Model) -> Self:
         assert model.card.preprocessing.spacing_mm is not None
         resampler = Resampler(volume.grid, model.card.preprocessing.spacing_mm)
-        logits = model.logits(resampler.resample(volume.hu, model.device)[None, None])[0].contiguous()
+        hu = resampler.resample(volume.hu, model.device)
+        body = slice(0, len(hu)), *fitted(Body(hu).field, model.network.multiple, hu.shape[1:])
+        resampler, logits = resampler.cropped(body), model.logits(hu[None, None, *body])[0].contiguous()
         outside, *contents = logits[:-1].softmax(0)
         cavity = (outside < 1 - CAVITY_PROBABILITY).float()
         remove_small_parts(cavity, STRUCTURES[Structure.LUNG].smallest_part_ml / resampler.voxel_ml)

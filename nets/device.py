@@ -41,6 +41,12 @@ def choose_device(name: str | None = None) -> tuple[torch.device, str]:
     return device, ""
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 itself. A CPU that has to emulate it is faster in float32."""
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cuda" or bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def is_out_of_gpu_memory(error: BaseException) -> bool:
     """Only torch's own allocator raises `OutOfMemoryError`. CUDA, cuBLAS and cuDNN report it in their own words."""
     return isinstance(error, torch.OutOfMemoryError) or bool(OUT_OF_MEMORY.search(str(error)))

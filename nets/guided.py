@@ -4,8 +4,11 @@ The 2D network sees only the image, never the anatomy model's answer. The two th
 agreement tells how far a finding can be trusted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from operator import call
 
 import numpy as np
 import torch
@@ -18,9 +21,11 @@ from pleura.nets.boxes import bounding_box
 from pleura.nets.crop import fitted
 from pleura.nets.labels import STRUCTURES, Structure
 from pleura.nets.masks import SoftMask
-from pleura.nets.model import Model
+from pleura.nets.model import Indices, Model
 from pleura.nets.postprocess import CORNER_CONNECTED, dilate, remove_small_parts
 from pleura.nets.resampling import Resampler
+from pleura.nets.search import ProgressCallback
+from pleura.nets.streams import in_streams
 from pleura.nets.volume import Volume
 
 CANDIDATE_PROBABILITY = 0.1
@@ -32,32 +37,49 @@ MARGIN_PIXELS, SMALLEST_CROP_PIXELS = 12, 112
 SLICES_A_CROP = 16
 """So many slices share one crop, which is just large enough for them."""
 
+Crop = tuple[Indices, slice, slice]
+"""Slices, rows and columns."""
+
 
 @dataclass(frozen=True, eq=False)
-class Opinions:
-    """Both networks' probabilities of one structure, in the box around it on one side of the chest."""
+class SideRun:
+    """One 2D network's work on one side of the chest. Its tensors are on the grid of `resampler`."""
 
-    resampler: Resampler
+    model: Model
     sign: int
     """−1 for the patient's right and 1 for the left."""
-    fine: Tensor
-    coarse: Tensor
+    resampler: Resampler
+    hu: Tensor
+    probability: Tensor
+    """What the network has found so far."""
+    crops: list[Crop]
+
+    def run(self, crop: Crop) -> None:
+        slices, rows, columns = crop
+        self.probability[slices, rows, columns] = self.model.run_batch(self.hu[:, rows, columns], slices)[
+            :, 0
+        ].sigmoid()
 
 
-def draw(volume: Volume, model: Model, anatomy: Anatomy) -> Iterator[SoftMask]:
-    """The masks of the model's structure, a side at a time, and of any part of it that is in doubt."""
-    structure = model.card.structure.draws
-    for sign in (-1, 1):
-        if opinions := run_on_side(volume, model, anatomy, sign):
-            yield from combine(opinions, structure)
+def draw(volume: Volume, models: Sequence[Model], anatomy: Anatomy, progress: ProgressCallback) -> list[SoftMask]:
+    """The masks of each model's structure, a side at a time, and of any part of it that is in doubt.
+
+    All sides and models go through each stage together, so that every core has work until the end.
+    """
+    device = anatomy.side.device
+    planned = in_streams(lambda pair: _plan(volume, anatomy, *pair), list(product(models, (-1, 1))), device)
+    sides = [side for side in planned if side]
+    crops = [partial(side.run, crop) for side in reversed(sides) for crop in side.crops]  # The slowest model is last.
+    for done, _ in enumerate(in_streams(call, crops, device), 1):
+        progress(done / len(crops))
+    return [mask for masks in in_streams(lambda side: _combine(side, anatomy), sides, device) for mask in masks]
 
 
-def run_on_side(volume: Volume, model: Model, anatomy: Anatomy, sign: int) -> Opinions | None:
+def _plan(volume: Volume, anatomy: Anatomy, model: Model, sign: int) -> SideRun | None:
     """None if the anatomy model sees nothing on this side that could be the model's structure."""
     structure, preprocessing, coarse = model.card.structure.draws, model.card.preprocessing, anatomy.resampler
     assert preprocessing.spacing_mm is not None
-    on_side = anatomy.side == sign
-    wanted = _candidates(anatomy, structure, on_side)
+    wanted = _candidates(anatomy, structure, anatomy.side == sign)
     if not wanted.any():
         return None
     whole = Resampler(volume.grid, preprocessing.spacing_mm)
@@ -65,18 +87,15 @@ def run_on_side(volume: Volume, model: Model, anatomy: Anatomy, sign: int) -> Op
     context = max(map(abs, preprocessing.context)) + 1
     slices = slice(max(slices.start - context, 0), min(slices.stop + context, len(whole.axes_mm[0])))
     resampler = whole.cropped([slices, *field])
-    hu = resampler.resample(volume.hu, model.device)
 
     nearest = np.abs(resampler.axes_mm[0][:, None] - coarse.axes_mm[0]).argmin(1)
-    needed = np.flatnonzero(wanted[nearest].any((1, 2)))
-    fine = torch.zeros_like(hu)
+    needed, crops = np.flatnonzero(wanted[nearest].any((1, 2))), []
     for start in range(0, len(needed), SLICES_A_CROP):
         slab = needed[start : start + SLICES_A_CROP]
         _, rows, columns = _box(resampler, coarse, wanted[nearest[slab]], model.network.multiple)
-        for batch, logits in model.run_slices(hu[:, rows, columns], slab):
-            fine[batch, rows, columns] = logits[:, 0].sigmoid()
-    fine *= resampler.transfer(on_side.float(), coarse)
-    return Opinions(resampler, sign, fine, resampler.transfer(anatomy.probabilities[structure] * on_side, coarse))
+        crops.append((slab, rows, columns))
+    hu = resampler.resample(volume.hu, model.device)
+    return SideRun(model, sign, resampler, hu, torch.zeros_like(hu), crops)
 
 
 def _candidates(anatomy: Anatomy, structure: Structure, on_side: Tensor) -> NDArray[np.bool_]:
@@ -89,19 +108,23 @@ def _candidates(anatomy: Anatomy, structure: Structure, on_side: Tensor) -> NDAr
     return dilate(candidates > 0, [round(REACH_MM / anatomy.resampler.spacing_mm[0]), 0, 0]).cpu().numpy()
 
 
-def combine(opinions: Opinions, structure: Structure) -> Iterator[SoftMask]:
+def _combine(side: SideRun, anatomy: Anatomy) -> list[SoftMask]:
     """Average the two networks. Where the structure has a doubtful counterpart, that gets what they disagree on."""
-    description, resampler = STRUCTURES[structure], opinions.resampler
-    probability = opinions.fine.lerp(opinions.coarse, description.anatomy_weight)
-    if description.doubtful:
-        fine, coarse = ((each > 0.5).cpu().numpy() for each in (opinions.fine, opinions.coarse))
-        probability *= ~torch.from_numpy(_disputed_parts(fine, coarse, description.least_agreement)).to(
-            probability.device
-        )
-    yield SoftMask(structure, resampler, opinions.sign * probability).without_small_parts()
-    if description.doubtful:
-        either = torch.maximum(opinions.fine, opinions.coarse)
-        yield SoftMask(description.doubtful, resampler, opinions.sign * either).without_small_parts()
+    structure, resampler, on_side = side.model.card.structure.draws, side.resampler, anatomy.side == side.sign
+    description = STRUCTURES[structure]
+    fine = side.probability.mul_(resampler.transfer(on_side.float(), anatomy.resampler))
+    probabilities = {structure: fine}
+    if description.anatomy_weight or description.doubtful:
+        coarse = resampler.transfer(anatomy.probabilities[structure] * on_side, anatomy.resampler)
+        probabilities[structure] = fine.lerp(coarse, description.anatomy_weight)
+        if description.doubtful:
+            outlines = ((each > 0.5).cpu().numpy() for each in (fine, coarse))
+            disputed = _disputed_parts(*outlines, least_dice=description.least_agreement)
+            probabilities[structure].masked_fill_(torch.from_numpy(disputed).to(fine.device), 0)
+            probabilities[description.doubtful] = torch.maximum(fine, coarse)
+    return [
+        SoftMask(name, resampler, each.mul_(side.sign)).without_small_parts() for name, each in probabilities.items()
+    ]
 
 
 def _disputed_parts(fine: np.ndarray, coarse: np.ndarray, least_dice: float) -> np.ndarray:

@@ -1,12 +1,30 @@
 """The parts that every U-shaped network here shares. Tensors are (batch, channels, height, width)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
+from typing import ParamSpec, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+P = ParamSpec("P")
+
+
+def constant(make: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Remember the tensors that `make` returns, in a form that both training and inference may read."""
+    return cast(Callable[P, Tensor], lru_cache(maxsize=256)(torch.inference_mode(False)(make)))
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Merge each trained batch norm into the convolution that is declared right before it, for inference."""
+    for module in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+            if isinstance(conv, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+                module.add_module(conv_name, fuse_conv_bn_eval(conv, norm))
+                module.add_module(norm_name, nn.Identity())
 
 
 class ConvBlock(nn.Module):
@@ -19,15 +37,10 @@ class ConvBlock(nn.Module):
         conv, norm = (nn.Conv2d, nn.BatchNorm2d) if dimensions == 2 else (nn.Conv3d, nn.BatchNorm3d)
         padding = (dilation * (kernel - 1) + 1 - stride) // 2
         self.conv = conv(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-        self.norm: nn.Module = norm(outputs)
+        self.norm = norm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu_(self.norm(self.conv(x)))
-
-    def fold_norm(self) -> None:
-        """Merge the trained batch norm into the convolution, for inference."""
-        if isinstance(self.norm, nn.BatchNorm2d | nn.BatchNorm3d):
-            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
 
 
 def double_conv(inputs: int, outputs: int, first_kernel: int = 3, stride: int = 1) -> nn.Sequential:

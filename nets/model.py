@@ -15,8 +15,9 @@ from torch.nn import functional as F
 
 from pleura.nets.architectures import build
 from pleura.nets.card import Card, Preprocessing
-from pleura.nets.device import choose_device
-from pleura.nets.layers import ConvBlock
+from pleura.nets.device import choose_device, has_bfloat16
+from pleura.nets.labels import Task
+from pleura.nets.layers import fold_norms
 from pleura.nets.network import Network, channels_last
 from pleura.nets.registry import ModelError, Registry
 from pleura.nets.streams import in_streams, stream_count
@@ -63,14 +64,19 @@ def load_network(card: Card, weights: bytes) -> Network:
 
 
 class Model:
-    def __init__(self, card: Card, weights: bytes, device: str | torch.device | None = None) -> None:
+    def __init__(
+        self, card: Card, weights: bytes, device: str | torch.device | None = None, *, float32: bool = False
+    ) -> None:
+        """An anatomy or guided model runs in bfloat16 on a CPU that has it, unless `float32` is set."""
         self.card, self.device = card, best_device(device)
         self.network = load_network(card, weights).eval().requires_grad_(False)
-        for block in list(self.network.modules()):
-            if isinstance(block, ConvBlock):
-                block.fold_norm()
+        fold_norms(self.network)
         self.network.to_channels_last(self.device)
-        self.batch = 32 if self.device.type == "cuda" else 8
+        self.batch = 32 if self.device.type == "cuda" else 16
+        may_round = (card.guided or card.structure is Task.ANATOMY) and not float32
+        self._in_bfloat16 = may_round and self.device.type == "cpu" and has_bfloat16(self.device)
+        if self._in_bfloat16:
+            self.network.to_bfloat16()
 
     @classmethod
     def load(cls, registry: Registry, version: str, device: str | torch.device | None = None) -> Self:
@@ -85,6 +91,7 @@ class Model:
             values = values.index_select(2, slices.clamp(max=sizes[0] - 1))
         padding = [pad for size in reversed(sizes[-2:]) for pad in (0, -size % self.network.multiple)]
         channels = to_channels(values, self.card.preprocessing)
+        channels = channels.bfloat16() if self._in_bfloat16 else channels
         channels = F.pad(channels, padding) if any(padding) else channels
         with torch.autocast("cuda", enabled=self.device.type == "cuda"):
             logits = self.network(channels)[:, :, *map(slice, sizes)].float()
@@ -96,10 +103,10 @@ class Model:
         """The logits of some slices of a resampled volume, in batches that keep every stream equally busy."""
         streams = stream_count(self.device)
         batches = np.array_split(slices, min(streams * ceil(len(slices) / (streams * self.batch)), len(slices)))
-        return in_streams(lambda batch: (batch, self._run_batch(hu, batch)), batches, self.device)
+        return in_streams(lambda batch: (batch, self.run_batch(hu, batch)), batches, self.device)
 
-    def _run_batch(self, hu: Tensor, slices: Indices) -> Tensor:
-        """If the device's memory runs out, batches are smaller from then on."""
+    def run_batch(self, hu: Tensor, slices: Indices) -> Tensor:
+        """The logits of some slices, on the calling thread. If memory runs out, later batches are smaller."""
         if len(slices) <= self.batch:
             try:
                 return self.logits(hu[context_indices(torch.from_numpy(slices), len(hu), self.card.preprocessing)])
@@ -107,7 +114,7 @@ class Model:
                 if len(slices) == 1:
                     raise
                 self.batch = len(slices) // 2
-        return torch.cat([self._run_batch(hu, half) for half in np.array_split(slices, 2)])
+        return torch.cat([self.run_batch(hu, half) for half in np.array_split(slices, 2)])
 
     def segment_picture(self, picture: Tensor) -> Tensor:
         """The mask of one (height, width) picture, for a model that was trained on pictures."""

@@ -19,6 +19,13 @@ class Heads:
     """Heads on the skip connections, deepest first."""
 
 
+class InFloat32(nn.Module):
+    """A part that stays in float32 in a bfloat16 network, and converts its own inputs.
+
+    It suits parts with many small operations, which bfloat16 makes less exact and no faster.
+    """
+
+
 class Network(nn.Module, ABC):
     """Images (batch, inputs, height, width) to logits (batch, outputs, height, width).
 
@@ -34,6 +41,12 @@ class Network(nn.Module, ABC):
 
     def forward(self, image: Tensor) -> Tensor:
         return self.heads(image, supervised=False).output
+
+    def to_bfloat16(self) -> None:
+        """For inference on a CPU that computes in bfloat16. The images must then be bfloat16 too."""
+        kept = {each for part in self.modules() if isinstance(part, InFloat32) for each in part.parameters()}
+        for parameter in set(self.parameters()) - kept:
+            parameter.data = parameter.data.bfloat16()
 
     def to_channels_last(self, device: torch.device) -> Self:
         """Move to `device`, in the memory layout in which convolutions are fastest."""

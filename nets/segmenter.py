@@ -13,6 +13,7 @@ from pleura.nets.masks import SoftMask
 from pleura.nets.model import Model
 from pleura.nets.registry import ModelError, Registry
 from pleura.nets.search import ProgressCallback
+from pleura.nets.streams import in_streams
 from pleura.nets.volume import Volume
 
 
@@ -43,11 +44,15 @@ class Segmenter:
         lung: str | None = None,
         effusion: str | None = None,
         device: str | torch.device | None = None,
+        float32: bool = False,
     ) -> Self:
-        """Load the named versions, or else the current ones. The device is CUDA by default, if there is one."""
+        """Load the named versions, or else the current ones. The device is CUDA by default, if there is one.
+
+        With `float32`, a CPU that has bfloat16 does not use it.
+        """
         registry = registry or Registry()
         cards = registry.select({Task.ANATOMY: anatomy, Task.LUNG: lung, Task.EFFUSION: effusion})
-        return cls([Model.load(registry, card.version, device) for card in cards])
+        return cls([Model(card, registry.weights(card.version), device, float32=float32) for card in cards])
 
     def __call__(self, volume: Volume, progress: ProgressCallback | None = None) -> LabelMap:
         """Labels on the volume's own grid; all zero if it shows no lung. `progress` gets the share that is done."""
@@ -58,26 +63,27 @@ class Segmenter:
 def label_volume(volume: Volume, models: Sequence[Model], progress: ProgressCallback | None = None) -> LabelMap:
     """Run `models` in order, and paint what they find. The anatomy model draws what no later model does."""
     report = progress or (lambda _: None)
-    anatomy: Anatomy | None = None
+    waiting = list(models)
     masks: list[SoftMask] = []
-    for done, model in enumerate(models):
-        if model.card.structure is Task.ANATOMY:
-            anatomy = Anatomy.find(volume, model)
-            drawn_later = {later.card.structure.draws for later in models[done + 1 :]}
-            masks += [anatomy.mask(structure) for structure in CONTENTS if structure not in drawn_later]
-        elif anatomy and model.card.guided:
-            masks += guided.draw(volume, model, anatomy)
-        else:
-            lungs_sought = any(earlier.card.structure is Task.LUNG for earlier in models[:done])
-            lungs = [mask for mask in masks if mask.structure is Structure.LUNG] if lungs_sought else None
-            masks.append(search.draw(volume, model, lungs, _within(report, done, len(models))))
-        report((done + 1) / len(models))
+    if waiting[0].card.structure is Task.ANATOMY:
+        anatomy = Anatomy.find(volume, waiting.pop(0))
+        drawn_later = {model.card.structure.draws for model in waiting}
+        masks += in_streams(anatomy.mask, [each for each in CONTENTS if each not in drawn_later], anatomy.side.device)
+        report(1 / len(models))
+        together = [model for model in waiting if model.card.guided]
+        masks += guided.draw(volume, together, anatomy, _within(report, 1, len(together), len(models)))
+        waiting = [model for model in waiting if not model.card.guided]
+    for done, model in enumerate(waiting, len(models) - len(waiting)):
+        lungs_sought = any(other.card.structure is Task.LUNG and other is not model for other in models)
+        lungs = [mask for mask in masks if mask.structure is Structure.LUNG] if lungs_sought else None
+        masks.append(search.draw(volume, model, lungs, _within(report, done, 1, len(models))))
+    report(1)
     labels: LabelMap = np.zeros(volume.hu.shape, np.uint8)
     for mask in sorted(masks, key=lambda mask: STRUCTURES[mask.structure].layer):
         mask.paint(labels)
     return labels
 
 
-def _within(report: ProgressCallback, done: int, count: int) -> ProgressCallback:
-    """Turns one model's progress into that of all `count`."""
-    return lambda share: report((done + share) / count)
+def _within(report: ProgressCallback, done: int, running: int, count: int) -> ProgressCallback:
+    """Turns the progress of the models that are running into that of all `count`."""
+    return lambda share: report((done + running * share) / count)

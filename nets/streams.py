@@ -29,7 +29,7 @@ def in_streams(work: Callable[[Piece], Result], pieces: Sequence[Piece], device:
         return
     pool = ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads // streams,))
     try:
-        yield from pool.map(work, pieces)
+        yield from pool.map(torch.inference_mode(torch.is_inference_mode_enabled())(work), pieces)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # The last number that was set is also what each later thread starts with.

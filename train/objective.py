@@ -3,15 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from pleura.nets.device import has_bfloat16
 from pleura.nets.network import Heads, Network
 from pleura.train.losses import CavityLoss, MultiLevelLoss, NestedHybridLoss, side_loss
 from pleura.train.recipe import Recipe
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device computes in bfloat16 itself. A CPU that has to emulate it is faster in float32."""
-    capabilities = torch.cpu.get_capabilities()
-    return device.type == "cuda" or bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 class Objective(nn.Module):

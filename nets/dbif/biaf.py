@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pleura.nets.dbif.deformable import DeformableConv
-from pleura.nets.dbif.transforms import BANDS, band_masks
+from pleura.nets.dbif.transforms import BANDS, fft_masks
 from pleura.nets.layers import excitation, global_mean
 
 KERNELS = 3
@@ -20,14 +20,15 @@ def fft_attention(query: Tensor, key: Tensor, value: Tensor, cross_band: Tensor,
     the score is the cosine of the two spectra within the band times that sharpness, and all bands have the same scale.
     """
     height, width = query.shape[-2:]
-    vertical, horizontal = torch.fft.fftfreq(height, device=key.device), torch.fft.rfftfreq(width, device=key.device)
-    masks = band_masks(2 * vertical, 2 * horizontal).flatten(1).repeat_interleave(2, 1)[:, None]
-    q, k, v = (torch.view_as_real(torch.fft.rfft2(x, norm="forward")).flatten(2)[:, None] for x in (query, key, value))
+    masks = fft_masks(height, width, key.device)
+    q, k, v = torch.view_as_real(torch.fft.rfft2(torch.stack([query, key, value]), norm="forward")).flatten(3)[
+        :, :, None
+    ]
     scores = (q * masks) @ k.mT
     if sharpness is None:
         scores = scores / query.shape[1] ** 0.5
     else:
-        q_norm, k_norm = ((x.square() @ masks.mT + TINY_ENERGY).sqrt() for x in (q, k))
+        q_norm, k_norm = ((x[:, 0].square() @ masks[:, 0].T + TINY_ENERGY).sqrt().mT[..., None] for x in (q, k))
         scores = scores * sharpness[:, None, None] / (q_norm * k_norm.mT)
     attention = torch.einsum("ab,nbij->naij", cross_band, scores.softmax(-1))
     spectrum = ((attention @ v) * masks).sum(1).unflatten(2, (height, -1, 2))
@@ -59,7 +60,8 @@ class DynamicConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         responses = self.kernels(x).float().contiguous().unflatten(1, (KERNELS, -1))
-        scale = torch.rsqrt(responses.var((2, 3, 4), correction=0, keepdim=True) + 1e-5)
+        deviations = responses - responses.mean((2, 3, 4), keepdim=True)  # Several times faster than `var`.
+        scale = torch.rsqrt(deviations.square().mean((2, 3, 4), keepdim=True) + 1e-5)
         return (responses * (self.gates(global_mean(x))[..., None] * scale)).mean(1)
 
 
@@ -71,7 +73,8 @@ class SoftThreshold(nn.Module):
         self.threshold = nn.Parameter(torch.full((channels, 1, 1), 0.02))
 
     def forward(self, z: Tensor) -> Tensor:
-        return z.sign() * (z.abs() - self.threshold.abs()).relu()
+        threshold = self.threshold.abs()
+        return z - z.clamp(-threshold, threshold)
 
 
 def deformable_filter(channels: int) -> nn.Sequential:

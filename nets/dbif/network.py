@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pleura.nets.dbif.biaf import Biaf
 from pleura.nets.dbif.ddfd import Ddfd
 from pleura.nets.layers import AttentionGate, Encoder, double_conv, resize, up_conv
-from pleura.nets.network import Heads, Network
+from pleura.nets.network import Heads, InFloat32, Network
 from pleura.nets.resnet import ResNetEncoder
 
 
@@ -47,7 +47,7 @@ def supervision_head(inputs: int, outputs: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, inputs, 1), nn.ReLU(), nn.Conv2d(inputs, outputs, 3, padding=1))
 
 
-class Fusion(nn.Module):
+class Fusion(InFloat32):
     """DDFD and BIAF on one skip connection."""
 
     def __init__(self, config: DbifConfig, level: int, channels: int) -> None:
@@ -64,6 +64,7 @@ class Fusion(nn.Module):
             size = [side // self.shrink for side in own.shape[-2:]]
             deep, own = resize(deep, size), resize(own, size)
             shallow = resize(shallow, [2 * side for side in size])
+        deep, shallow, own = deep.float(), shallow.float(), own.float()
         return self.biaf(*self.ddfd(deep, self.from_image(shallow) if self.from_image else shallow, own))
 
 
@@ -94,6 +95,7 @@ class DbifAUNet(Network):
         widths, stride, depth = config.widths, config.stride, len(config.widths) - 1
         self.multiple = stride * 2**depth
         self.encoder = (ResNetEncoder if config.resnet else Encoder)(config.inputs, widths, stride)
+        self.image_shrink = stride * 2 ** (config.fusion_level - 1) if config.fusion and config.fusion_level else 1
         self.outermost = [(depth - column, column) for column in range(1, depth + 1)]
         every = [(level, column) for column in range(1, depth + 1) for level in range(depth + 1 - column)]
         self.places = every if config.nested else self.outermost
@@ -112,6 +114,7 @@ class DbifAUNet(Network):
 
     def heads(self, image: Tensor, supervised: bool = True) -> Heads:
         rows = [[features] for features in self.encoder(image)]
+        image = resize(image, [side // self.image_shrink for side in image.shape[-2:]])  # Once for all top nodes.
         skips = {}
         for (level, column), node in zip(self.places, self.nodes, strict=True):
             shallow = rows[level - 1][min(column, len(rows[level - 1])) - 1] if level else image

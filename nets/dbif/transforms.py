@@ -7,11 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pleura.nets.layers import constant
+
 BAND_EDGES = (0.25, 0.5)
 """Where the low, middle and high bands meet, as shares of the Nyquist frequency."""
 BANDS = len(BAND_EDGES) + 1
 
 
+@constant
 def dct_matrix(size: int, device: torch.device) -> Tensor:
     """The orthonormal DCT-II along one axis (eq. 6). Its transpose is its inverse."""
     index = torch.arange(size, device=device)
@@ -34,10 +37,21 @@ def band_masks(vertical: Tensor, horizontal: Tensor) -> Tensor:
     return F.one_hot(torch.bucketize(radius, radius.new_tensor(BAND_EDGES)), BANDS).movedim(-1, 0).float()
 
 
+@constant
+def _dct_masks(height: int, width: int, device: torch.device) -> Tensor:
+    return band_masks(*(torch.arange(size, device=device) / size for size in (height, width)))[:, None, None]
+
+
+@constant
+def fft_masks(height: int, width: int, device: torch.device) -> Tensor:
+    """(BANDS, 1, coefficients): the bands of a flattened `rfft2`, with real and imaginary parts side by side."""
+    vertical, horizontal = torch.fft.fftfreq(height, device=device), torch.fft.rfftfreq(width, device=device)
+    return band_masks(2 * vertical, 2 * horizontal).flatten(1).repeat_interleave(2, 1)[:, None]
+
+
 def dct_bands(x: Tensor) -> Tensor:
     """(BANDS, *x.shape): the low, middle and high frequencies of `x`, which sum to it."""
-    masks = band_masks(*(torch.arange(size, device=x.device) / size for size in x.shape[-2:]))
-    return idct2(dct2(x) * masks[:, None, None])
+    return idct2(dct2(x) * _dct_masks(x.shape[-2], x.shape[-1], x.device))
 
 
 class WaveletTransform(nn.Module):
@@ -53,7 +67,7 @@ class WaveletTransform(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         channels, padding = x.shape[1], self.filters.shape[-1] - 2
         low, high = (
-            F.conv2d(x, kernel.repeat(channels, 1, 1, 1), stride=2, padding=padding, groups=channels)
+            F.conv2d(x, kernel.expand(channels, -1, -1, -1), stride=2, padding=padding, groups=channels)
             for kernel in self.filters
         )
         return low, high

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pleura.nets.architectures import NETWORKS, build, describe
-from pleura.nets.layers import ConvBlock
+from pleura.nets.layers import fold_norms
 
 NARROW = {"widths": (8, 8, 16, 16, 16)}
 ABLATIONS = [
@@ -58,15 +58,18 @@ def test_the_supervised_heads_are_the_papers(name, counts):
     assert (len(heads.decoder), len(heads.skips)) == counts
 
 
-@pytest.mark.parametrize(("name", "shape"), [("msdc-am", (64, 64)), ("dbif", (64, 64)), ("unet-3d", (16, 32, 32))])
-def test_folding_batch_norm_changes_no_output(name, shape):
+@pytest.mark.parametrize(
+    ("name", "settings", "shape"),
+    [("msdc-am", {}, (64, 64)), ("dbif", {"resnet": True}, (64, 64)), ("unet-3d", {}, (16, 32, 32))],
+)
+def test_folding_batch_norm_changes_no_output(name, settings, shape):
     torch.manual_seed(0)
-    network, image = build(describe(name)), torch.randn(2, 1, *shape)
+    network, image = build(describe(name, **settings)), torch.randn(2, 1, *shape)
     network(3 * image + 1)
     with torch.no_grad():
         before = network.eval()(image)
-        for block in [module for module in network.modules() if isinstance(module, ConvBlock)]:
-            block.fold_norm()
+        fold_norms(network)
+        assert not any(isinstance(each, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d) for each in network.modules())
         torch.testing.assert_close(network(image), before, atol=1e-4, rtol=1e-4)
 
 

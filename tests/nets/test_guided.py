@@ -23,7 +23,8 @@ def near(hu, *values):
 class AnatomyModel:
     """It takes a mass for airless lung, and faint fluid for fluid."""
 
-    device, card = "cpu", SimpleNamespace(structure=Task.ANATOMY, preprocessing=Preprocessing((3.0, 3.0, 3.0)))
+    device, network = "cpu", SimpleNamespace(multiple=8)
+    card = SimpleNamespace(structure=Task.ANATOMY, preprocessing=Preprocessing((3.0, 3.0, 3.0)))
 
     def logits(self, hu):
         values = dict(zip(CONTENTS, [[LUNG], [MASS], [FLUID, FAINT], [GAS]], strict=True))
@@ -38,9 +39,9 @@ class SliceModel:
         self.card = SimpleNamespace(structure=task, guided=True, preprocessing=Preprocessing((3.0, 3.0, 3.0)))
         self.values, self.slices = values, 0
 
-    def run_slices(self, hu, slices):
+    def run_batch(self, hu, slices):
         self.slices += len(slices)
-        yield slices, torch.where(near(hu[slices], *self.values), 9.0, -9.0)[:, None]
+        return torch.where(near(hu[slices], *self.values), 9.0, -9.0)[:, None]
 
 
 @pytest.fixture

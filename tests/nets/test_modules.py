@@ -7,7 +7,8 @@ import torch
 from pleura import nets
 from pleura.nets.dbif.network import DbifAUNet
 from pleura.nets.msdc_am.network import MsdcAmUNet
-from pleura.nets.registry import ModelError
+from pleura.nets.model import Model
+from pleura.nets.registry import ModelError, Registry
 
 
 @pytest.mark.parametrize(("name", "kind"), [("msdc-am", MsdcAmUNet), ("dbif", DbifAUNet)])
@@ -20,7 +21,8 @@ def test_an_untrained_network_comes_at_either_size_with_its_settings(name, kind)
 
 @pytest.mark.parametrize("structure", ["lung", "effusion"])
 def test_a_pretrained_network_computes_what_the_node_does_and_can_learn(structure, segmenter):
-    model = segmenter.models[structure]
+    card = segmenter.models[structure].card
+    model = Model(card, Registry().weights(card.version), "cpu", float32=True)
     images = torch.rand(1, model.card.preprocessing.channels, 64, 64, generator=torch.Generator().manual_seed(0))
     for name in (structure, model.card.version):
         logits = nets.pretrained(name)(images)

@@ -57,6 +57,19 @@ def test_the_batch_shrinks_when_memory_runs_out(phantom, labels):
     assert shares[-1] == 1
 
 
+def test_bfloat16_changes_no_volume_by_a_hundredth(phantom, labels):
+    exact = Segmenter.load(device="cpu", float32=True)(phantom)
+    for label in (Label.RIGHT_LUNG, Label.LEFT_LUNG, Label.LEFT_EFFUSION):
+        assert (labels == label).sum() == pytest.approx((exact == label).sum(), rel=0.01)
+
+
+def test_air_around_the_patient_changes_no_volume(segmenter, phantom, labels):
+    affine = np.column_stack([[0, 0, 9], [0, 3, 0], [3, 0, 0], phantom.grid.positions_mm(0, -48, -48)])
+    hu = np.pad(phantom.hu, ((0, 0), (48, 48), (48, 48)), constant_values=-1000)
+    found = segmenter(Volume(hu, Grid.from_affine(affine, hu.shape)))[:, 48:-48, 48:-48]
+    assert (found != labels).sum() < 0.02 * (labels > 0).sum()
+
+
 def test_a_model_of_the_wrong_structure_is_refused(segmenter):
     with pytest.raises(ModelError, match="not a model of the lung"):
         Segmenter.load(lung=segmenter.versions["effusion"])
