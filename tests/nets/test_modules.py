@@ -6,8 +6,8 @@ import torch
 
 from pleura import nets
 from pleura.nets.dbif.network import DbifAUNet
-from pleura.nets.msdc_am.network import MsdcAmUNet
 from pleura.nets.model import Model
+from pleura.nets.msdc_am.network import MsdcAmUNet
 from pleura.nets.registry import ModelError, Registry
 
 
