@@ -17,7 +17,7 @@ ALLOWED_SHARE, ALLOWED_ML = 0.01, 2.0
 
 
 def run(session: Session) -> Iterator[Row]:
-    segmenters = Segmenter.load(device="cpu", float32=True), Segmenter.load(device="cpu")
+    segmenters = Segmenter.load_in_float32(), Segmenter.load(device="cpu")
     differences, changed, scans = [], [], 0
     for name, volume in _scans(session):
         exact, fast = (_volumes(segmenter, volume) for segmenter in segmenters)

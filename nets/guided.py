@@ -118,8 +118,8 @@ def _combine(side: SideRun, anatomy: Anatomy) -> list[SoftMask]:
         coarse = resampler.transfer(anatomy.probabilities[structure] * on_side, anatomy.resampler)
         probabilities[structure] = fine.lerp(coarse, description.anatomy_weight)
         if description.doubtful:
-            outlines = ((each > 0.5).cpu().numpy() for each in (fine, coarse))
-            disputed = _disputed_parts(*outlines, least_dice=description.least_agreement)
+            first, second = ((each > 0.5).cpu().numpy() for each in (fine, coarse))
+            disputed = _disputed_parts(first, second, description.least_agreement)
             probabilities[structure].masked_fill_(torch.from_numpy(disputed).to(fine.device), 0)
             probabilities[description.doubtful] = torch.maximum(fine, coarse)
     return [

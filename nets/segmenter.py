@@ -44,15 +44,17 @@ class Segmenter:
         lung: str | None = None,
         effusion: str | None = None,
         device: str | torch.device | None = None,
-        float32: bool = False,
     ) -> Self:
-        """Load the named versions, or else the current ones. The device is CUDA by default, if there is one.
-
-        With `float32`, a CPU that has bfloat16 does not use it.
-        """
+        """Load the named versions, or else the current ones. The device is CUDA by default, if there is one."""
         registry = registry or Registry()
         cards = registry.select({Task.ANATOMY: anatomy, Task.LUNG: lung, Task.EFFUSION: effusion})
-        return cls([Model(card, registry.weights(card.version), device, float32=float32) for card in cards])
+        return cls([Model.load(registry, card.version, device) for card in cards])
+
+    @classmethod
+    def load_in_float32(cls) -> Self:
+        """The current versions on the CPU, without bfloat16. Faster paths are checked against its answers."""
+        registry = Registry()
+        return cls([Model(card, registry.weights(card.version), "cpu", float32=True) for card in registry.select({})])
 
     def __call__(self, volume: Volume, progress: ProgressCallback | None = None) -> LabelMap:
         """Labels on the volume's own grid; all zero if it shows no lung. `progress` gets the share that is done."""

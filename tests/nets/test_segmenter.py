@@ -58,7 +58,7 @@ def test_the_batch_shrinks_when_memory_runs_out(phantom, labels):
 
 
 def test_bfloat16_changes_no_volume_by_a_hundredth(phantom, labels):
-    exact = Segmenter.load(device="cpu", float32=True)(phantom)
+    exact = Segmenter.load_in_float32()(phantom)
     for label in (Label.RIGHT_LUNG, Label.LEFT_LUNG, Label.LEFT_EFFUSION):
         assert (labels == label).sum() == pytest.approx((exact == label).sum(), rel=0.01)
 
