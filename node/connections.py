@@ -20,7 +20,7 @@ from urllib3.exceptions import MaxRetryError
 
 from pleura.node.settings import SettingsError
 from pleura.node.settings.peers import ClientTls, DicomPeer, HttpPeer
-from pleura.node.settings.schema import ServerTls
+from pleura.node.settings.server import ServerTls
 from pleura.node.watchdog import Watchdog
 
 CONNECT_TIMEOUT_S = 10
@@ -63,7 +63,7 @@ def server_context(tls: ServerTls) -> ssl.SSLContext:
     return context
 
 
-def _client_context(tls: ClientTls) -> ssl.SSLContext:
+def client_context(tls: ClientTls) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=tls.ca)
     if tls.certificate:
         context.load_cert_chain(tls.certificate, tls.key, password="")
@@ -236,7 +236,7 @@ def _establish(
             peer.port,
             contexts,
             ae_title=peer.ae_title,
-            tls_args=(_client_context(peer.tls), peer.host) if peer.tls else None,
+            tls_args=(client_context(peer.tls), peer.host) if peer.tls else None,
             evt_handlers=[(evt.EVT_CONN_OPEN, tune), (evt.EVT_PDU_RECV, lambda event: answers.add(type(event.pdu)))],
         )
     except OSError as error:

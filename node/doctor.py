@@ -22,7 +22,8 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs import queue
 from pleura.node.probes import peer_checks
 from pleura.node.settings import Settings, SettingsError
-from pleura.node.settings.schema import ServerTls
+from pleura.node.settings.http import Oidc
+from pleura.node.settings.server import ServerTls
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import OPEN, State
 from pleura.node.worker.inference import CheckedSegmenter
@@ -43,6 +44,8 @@ def examine(settings: Settings) -> Iterator[CheckResult]:
     for name, server in {"dicom": settings.dicom, "http": settings.http}.items():
         if tls := server.tls:
             checks[f"{name}.tls"] = partial(_tls, tls)
+    if oidc := settings.http.oidc:
+        checks["http.oidc"] = partial(_provider, oidc)
     checks |= {check.subject: check.run for check in peer_checks(settings)}
     for subject, check in checks.items():
         yield (result := _run(subject, check))
@@ -84,6 +87,12 @@ def _weights(_: Settings) -> str:
 def _tls(tls: ServerTls) -> str:
     server_context(tls)
     return "the certificate and its key match"
+
+
+def _provider(settings: Oidc) -> str:
+    from pleura.node.web.oidc import Provider  # Authlib takes a while to import.
+
+    return Provider(settings).check()
 
 
 def _disk(settings: Settings) -> str:

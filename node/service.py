@@ -23,7 +23,8 @@ from pleura.node.periodic import PeriodicThread
 from pleura.node.probes import Prober, peer_checks
 from pleura.node.secret import store_link
 from pleura.node.settings import Settings, SettingsError
-from pleura.node.settings.schema import Dicom, Http
+from pleura.node.settings.http import Http
+from pleura.node.settings.schema import Dicom
 from pleura.node.storage.database import Database
 from pleura.node.storage.lock import locked_data_dir
 from pleura.node.storage.tables import Worker

@@ -4,6 +4,7 @@ A test whose program is not installed is skipped.
 """
 
 import io
+import json
 import os
 import shutil
 import socket
@@ -23,6 +24,7 @@ from pleura.node.private_orthanc import PrivateOrthanc, find_orthanc
 
 ORTHANC_PLUGINS = Path("/usr/share/orthanc/plugins")
 OHIF = Path(sys.prefix, "ohif")
+OIDC_PROVIDER = Path(sys.prefix, "oidc-provider")
 
 VIEWER_SETTINGS = Path(__file__).parents[1] / "deploy/viewer"
 
@@ -117,13 +119,32 @@ def viewer(orthanc, folder):
         "daemon off; master_process off; pid nginx.pid; events {}"
         f"http {{ {scratch} access_log off; include /etc/nginx/mime.types; include debian.conf; }}"
     )
-    with subprocess.Popen([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+    with _running([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def oidc_provider(client, accounts):
+    """Yields the issuer's URL. `accounts` gives the claims of each account."""
+    if not OIDC_PROVIDER.exists():
+        pytest.skip(f"needs oidc-provider: tests/oidc-provider/install {OIDC_PROVIDER}")
+    settings = {"port": (port := free_port()), "client": client, "accounts": accounts}
+    with (
+        (Path(__file__).parent / "oidc-provider/serve.mjs").open() as script,
+        _running(["node", "--input-type=module", "-", json.dumps(settings)], port, stdin=script, cwd=OIDC_PROVIDER),
+    ):
+        yield f"http://localhost:{port}"
+
+
+@contextmanager
+def _running(command, port, **options):
+    with subprocess.Popen(command, **options) as server:
         try:
-            wait_for(lambda: nginx.poll() is not None or listens(port))
-            assert nginx.poll() is None, "nginx did not start"
-            yield f"http://127.0.0.1:{port}"
+            wait_for(lambda: server.poll() is not None or listens(port))
+            assert server.poll() is None, f"{command[0]} did not start"
+            yield
         finally:
-            nginx.terminate()
+            server.terminate()
 
 
 def listens(port):

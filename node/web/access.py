@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, HTTPException, Request
 
-from pleura.node.settings.schema import Role
+from pleura.node.settings.http import Role
 
 LINKABLE = re.compile(r"/|/jobs/\d+|/health|/docs")
 """The pages that another site may link to, and that signing in may lead on to."""

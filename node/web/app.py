@@ -31,5 +31,9 @@ def make_app(settings: Settings, spool: Spool, database: Database, troubles: Cal
     app.state.site = site = Site(settings, spool, database, troubles)
     for module in (api, uploads, stow, monitoring, pages, sign_in):
         app.include_router(module.router)
+    if settings.http.oidc:
+        from pleura.node.web.oidc import add_single_sign_on  # Authlib takes a while to import.
+
+        add_single_sign_on(app, site, settings.http.oidc)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     return Guard(app, settings.http, site.authenticator)

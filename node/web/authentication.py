@@ -56,9 +56,10 @@ class Authenticator:
         await run_in_threadpool(self._audit.record, "signed in", caller.actor, f"as {caller.role}, {how}")
         self._sessions.end(self._token(request))
         self._set_cookie(response, "session", self._sessions.begin(caller.user, caller.role))
-        if caller.user in self._settings.users:
-            mark = self._browser_signer.sign(f"{caller.user}.{secrets.token_hex(8)}").decode()
-            self._set_cookie(response, "browser", mark, KNOWN_BROWSER_S)
+
+    def remember_browser(self, response: Response, user: str) -> None:
+        mark = self._browser_signer.sign(f"{user}.{secrets.token_hex(8)}").decode()
+        self._set_cookie(response, "browser", mark, KNOWN_BROWSER_S)
 
     async def sign_out(self, request: Request, response: Response) -> None:
         session = self._sessions.resume(self._token(request), is_activity=False)

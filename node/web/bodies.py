@@ -8,7 +8,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from pleura.node.intake.spool import TooLarge
-from pleura.node.settings.schema import Http
+from pleura.node.settings.http import Http
 
 
 async def chunks(request: Request, settings: Http) -> AsyncIterator[bytes]:

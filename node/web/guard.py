@@ -6,7 +6,7 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pleura.node.settings.schema import Http, Role
+from pleura.node.settings.http import Http, Role
 from pleura.node.web import errors
 from pleura.node.web.access import LINKABLE, Caller, address_of
 from pleura.node.web.authentication import Authenticator, demand_for_credentials

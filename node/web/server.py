@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pleura.node.connections import server_context
-from pleura.node.settings.schema import Http
+from pleura.node.settings.http import Http
 
 
 class WebServer:

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from time import time
 
-from pleura.node.settings.schema import Http, Role
+from pleura.node.settings.http import Http, Role
 
 MAX_PER_USER = 50
 

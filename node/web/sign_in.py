@@ -24,11 +24,15 @@ async def sign_in_page(site: Here, wanted: Wanted = "/", signed_out: bool = Fals
 async def sign_in(
     request: Request, site: Here, user: Field = "", password: Field = "", wanted: Wanted = "/"
 ) -> Response:
-    has_users = site.settings.http.has_users
-    if caller := await site.authenticator.check_password(request, user.strip().lower(), password.encode()):
-        return await admit(request, site, caller, wanted, "by password" if has_users else "by the node's secret")
-    trouble = "The user or the password is wrong." if has_users else "That is not this node's secret."
-    return page(site, wanted, 403, trouble=trouble, user=user)
+    caller = await site.authenticator.check_password(request, user.strip().lower(), password.encode())
+    if not caller:
+        has_users = site.settings.http.has_users
+        trouble = "The user or the password is wrong." if has_users else "That is not this node's secret."
+        return page(site, wanted, 403, trouble=trouble, user=user)
+    response = await admit(request, site, caller, wanted, "by password" if caller.user else "by the node's secret")
+    if caller.user:
+        site.authenticator.remember_browser(response, caller.user)
+    return response
 
 
 @router.post("/sign-out")

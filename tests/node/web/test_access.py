@@ -4,7 +4,7 @@ import pytest
 import requests
 from pydantic import ValidationError
 
-from pleura.node.settings.schema import Http
+from pleura.node.settings.http import Http
 from pleura.node.web import throttle
 from tests.node.harness import chest, encoded
 from tests.node.web.served import PASSWORDS, SECRET, USERS, WITH_SECRET, served
