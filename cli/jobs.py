@@ -37,6 +37,7 @@ States = Annotated[list[str] | None, typer.Option(help="Only jobs in this state.
 Fluid = Annotated[
     Literal["small", "moderate", "large"] | None, typer.Option(help="Only results with at least this much fluid.")
 ]
+Replaced = Annotated[bool, typer.Option("--replaced", help="Keep replaced and withdrawn results in a cohort.")]
 
 
 @app.command("list")
@@ -46,6 +47,7 @@ def list_jobs(
     since: Day = None,
     until: Day = None,
     fluid: Fluid = None,
+    replaced: Replaced = False,
     limit: Limit = 50,
     as_json: Json = False,
     config: Config = None,
@@ -56,11 +58,11 @@ def list_jobs(
     from pleura.node.jobs import actions
     from pleura.node.search import queries
 
-    filters = _filters(state, since, until, fluid)
+    filters = _filters(state, since, until, fluid, replaced)
     with _session(config, data_dir) as session:
         jobs = queries.find_jobs(session, search, filters, limit)
         actions.record_listing(session, [job.id for job in jobs], user_name())
-        rows = [summaries.job_summary(job) for job in jobs]
+        rows = summaries.job_summaries(session, jobs)
     _print(rows, as_json, job_list)
 
 
@@ -71,13 +73,14 @@ def export(
     since: Day = None,
     until: Day = None,
     fluid: Fluid = None,
+    replaced: Replaced = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
     """Print jobs and their findings as CSV."""
     from pleura.node.jobs import actions
 
-    filters = _filters(state, since, until, fluid)
+    filters = _filters(state, since, until, fluid, replaced)
     with _database(config, data_dir) as database:
         batches = actions.export_csv(database, search, filters, user_name())
         sys.stdout.buffer.writelines(batch.encode() for batch in batches)
@@ -241,14 +244,16 @@ def _session(config: Path | None, data_dir: Path | None) -> Iterator[Session]:
         yield session
 
 
-def _filters(states: list[str] | None, since: datetime | None, until: datetime | None, fluid: str | None) -> Filters:
+def _filters(
+    states: list[str] | None, since: datetime | None, until: datetime | None, fluid: str | None, replaced: bool = False
+) -> Filters:
     from pleura.node.search.queries import Filters
     from pleura.node.storage.tables import State
 
     if unknown := set(states or ()) - set(State):
         fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
     first, last = (day.date() if day else None for day in (since, until))
-    return Filters([State(name) for name in states or ()], first, last, fluid)
+    return Filters([State(name) for name in states or ()], first, last, fluid, replaced)
 
 
 def _query(study: str | None, accession: str | None, since: datetime | None, until: datetime | None) -> dict[str, str]:

@@ -79,7 +79,7 @@ class Demo:
             with self.node.database.read() as session:
                 jobs = queries.find_jobs(session, limit=10_000)
                 if not any(job.state in UNFINISHED for job in jobs):
-                    return [summaries.job_summary(job) for job in reversed(jobs)]
+                    return summaries.job_summaries(session, jobs[::-1])
             time.sleep(0.2)
 
     def page_of(self, study_uid: str) -> str | None:

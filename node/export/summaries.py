@@ -1,12 +1,15 @@
 """Converts rows to plain data for tables, pages and JSON. These types are also the API's schema and documentation."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from pydantic import with_config
 from sqlalchemy.orm import Session
 from typing_extensions import TypedDict
 
+from pleura.node.findings.alerts import Alert
+from pleura.node.search import course
 from pleura.node.storage.tables import Delivery, Event, Fetch, Job, State, TransferState
 
 documented = with_config(use_attribute_docstrings=True)
@@ -43,7 +46,8 @@ class JobSummary(TypedDict):
     withdrawn_at: str | None
     withdrawal_reason: str | None
     result: dict[str, Any] | None
-    """The content of `result.json`, once it is published."""
+    """The content of `result.json`, once it is published. Its comparison with the prior is today's."""
+    alerts: list[Alert]
 
 
 @documented
@@ -74,11 +78,22 @@ class EventSummary(TypedDict):
 class JobDetails(JobSummary):
     """A job, with its deliveries and its timeline."""
 
+    comparison_note: str | None
+    """Why the comparison in the published report differs from today's, or why the study is compared with none."""
     deliveries: list[DeliverySummary]
     timeline: list[EventSummary]
 
 
+def job_summaries(session: Session, jobs: Sequence[Job]) -> list[JobSummary]:
+    courses = course.Courses.of(session, *(job.series.study for job in jobs if job.published_at))
+    return [_job_summary(job, courses) for job in jobs]
+
+
 def job_summary(job: Job) -> JobSummary:
+    return job_summaries(cast(Session, Session.object_session(job)), [job])[0]
+
+
+def _job_summary(job: Job, courses: course.Courses) -> JobSummary:
     series, study = job.series, job.series.study
     return {
         "id": job.id,
@@ -101,13 +116,15 @@ def job_summary(job: Job) -> JobSummary:
         "replaced_by": job.replaced_by_id,
         "withdrawn_at": local_time(job.withdrawn_at) if job.withdrawn_at else None,
         "withdrawal_reason": job.withdrawal_reason,
-        "result": job.result if job.published_at else None,
+        "result": courses.present(job.id, job.result) if job.published_at and job.result else None,
+        "alerts": cast(list[Alert], job.alerts or []),
     }
 
 
 def job_details(session: Session, job: Job) -> JobDetails:
     return {
         **job_summary(job),
+        "comparison_note": course.comparison_note(session, job) if job.published_at else None,
         "deliveries": [_delivery_summary(delivery) for delivery in job.deliveries],
         "timeline": [event_summary(event) for event in session.scalars(job.events.select())],
     }

@@ -33,6 +33,9 @@ class StudyTime:
         day, time_of_day = document.get("study_date"), document.get("study_time")
         return cls(date.fromisoformat(day), time.fromisoformat(time_of_day) if time_of_day else None) if day else None
 
+    def __str__(self) -> str:
+        return f"{self.moment:%Y-%m-%d %H:%M}" if self.time_of_day else self.day.isoformat()
+
     @property
     def moment(self) -> datetime:
         return datetime.combine(self.day, self.time_of_day or time.min)

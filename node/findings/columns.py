@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from pleura.nets.labels import Task
 from pleura.node.findings.descriptions import FINDINGS
-from pleura.node.findings.record import Side
+from pleura.node.findings.record import Side, SideFindings
+from pleura.node.findings.sizes import counted_size_words
 
 Result = Mapping[str, Any]
 Column = Callable[[Result], Any]
@@ -67,3 +69,21 @@ def _range_end(side: Side, field: str, end: int, result: Result) -> float | None
 _ALL = dict(_columns())
 RESULT_COLUMNS = {name: _ALL[name] for name in FIRST} | _ALL
 """Each column's name, and the function that gives its cell. A key that an older result lacks gives an empty cell."""
+
+
+def _counted_size(side: Side, result: Result) -> str | None:
+    found = SideFindings.from_json(result[side])
+    return counted_size_words(found) if found.has_fluid else None
+
+
+_PRIOR_OF_SIDE = (
+    *("prior_effusion_status", "prior_effusion_ml", "effusion_change"),
+    *("effusion_change_ml", "effusion_change_at_least_ml", "effusion_change_ml_per_day"),
+)
+NODE_COLUMNS: dict[str, Column] = {
+    **{f"{side}_effusion_counted_size": partial(_counted_size, side) for side in Side},
+    "prior_study_date": lambda result: (result.get("prior_study_date") or "").replace("-", ""),
+    **{key: methodcaller("get", key) for key in ("prior_job", "prior_interval_days", "prior_method")},
+    **{f"{side}_{field}": partial(_value, side, field) for side in Side for field in _PRIOR_OF_SIDE},
+}
+"""The columns that only the node has, since `pleura segment` filters nothing and keeps no history."""

@@ -38,7 +38,7 @@ def record_listing(session: Session, job_ids: Collection[int], actor: str) -> No
 
 def export_csv(database: Database, search: str, filters: Filters, actor: str) -> Iterator[str]:
     """Record the export in the audit trail at once, and return the CSV of the matching jobs as a stream."""
-    found = matching(search, filters)
+    found = matching(search, filters, is_export=True)
     ids = found.subquery().c.id
     with database.write() as session:
         count, first, last = session.execute(select(func.count(), func.min(ids), func.max(ids))).one()

@@ -77,7 +77,7 @@ def finish(session: Session, job: Job, state: State, reason: str) -> None:
         notify(session, job, NOTICE_OF[state])
 
 
-def notify(session: Session, job: Job, event: Notice) -> None:
+def notify(session: Session, job: Job, event: Notice, **more: object) -> None:
     notice = {
         "id": str(uuid4()),
         "event": event,
@@ -88,6 +88,7 @@ def notify(session: Session, job: Job, event: Notice) -> None:
         "study_uid": job.series.study.uid,
         "series_uid": job.series.uid,
         "result": job.result,
+        **more,
     }
     for destination in active_destinations(session):
         must_wait = is_held(job, destination) and job.published_at

@@ -1,16 +1,18 @@
 """Makes a worker's outcomes final, and creates the deliveries, once no more images are likely to arrive."""
 
 import logging
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, exists, false, or_, select
 from sqlalchemy.orm import Session
 
+from pleura.node.jobs.alerts import raise_alerts
 from pleura.node.jobs.deliveries import update_deliveries
-from pleura.node.jobs.lifecycle import finish, notify, open_jobs
+from pleura.node.jobs.lifecycle import finish, open_jobs
+from pleura.node.search.queries import index_result
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Delivery, Job, Series, State, Study, now
+from pleura.node.storage.tables import Job, Series, State, Study, now
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +58,6 @@ def _publish(session: Session, job: Job, settings: Settings) -> None:
         replaced.replaced_by_id = job.id
         replaced.record("replaced", f"by job {job.id}")
         update_deliveries(session, replaced)
-    is_large = any(job.result and job.result[side]["effusion_size"] == "large" for side in ("right", "left"))
-    alerts = select(Delivery.id).filter_by(item="large_effusion").join(Job).join(Series)
-    is_known = session.scalar(alerts.where(Series.study_id == job.series.study_id).limit(1))
-    if is_large and not is_known and not _is_old(job, settings):
-        notify(session, job, "large_effusion")
+    index_result(session, job)
+    raise_alerts(session, job, settings)
     update_deliveries(session, job)
-
-
-def _is_old(job: Job, settings: Settings) -> bool:
-    """Judge by the study's date too, since a PACS that prefetches priors sends them just like new studies."""
-    oldest = date.today() - timedelta(days=settings.analysis.old_after_days)
-    return job.fetched or "" < job.series.study.date < f"{oldest:%Y%m%d}"

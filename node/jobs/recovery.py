@@ -67,7 +67,8 @@ def _unknown_images(database: Database, spool: Spool, series: str) -> list[Path]
 def clamp_future_times(database: Database, moment: datetime) -> None:
     """After the clock is set back, the times that work is waiting for lie in the future. Move them to `moment`."""
     with database.write() as session:
-        session.execute(update(Study).where(Study.received_at > moment).values(received_at=moment))
+        for column in (Study.received_at, Study.course_changed_at, Study.prior_search_at):
+            session.execute(update(Study).where(column > moment).values({column: moment}))
         for table in (Delivery, Fetch):
             waiting = update(table).where(table.state == TransferState.PENDING, table.due_at > moment)
             session.execute(waiting.values(due_at=moment))

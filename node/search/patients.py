@@ -12,6 +12,10 @@ from pleura.node.storage.tables import Study
 PLACEHOLDER = re.compile(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test")
 
 
+def is_placeholder(id_or_name: str) -> bool:
+    return PLACEHOLDER.fullmatch(normalise_name(id_or_name)) is not None
+
+
 @dataclass(frozen=True)
 class Patient:
     """What one study says of its patient. The birth date and the sex are empty if it does not state them."""
@@ -38,12 +42,12 @@ class Patient:
 
     def agrees_with(self, other: Self) -> bool:
         """A comparison with another person's study is worse than none, so a name or birth date must confirm the ID."""
-        is_confirmed = not PLACEHOLDER.fullmatch(self.name) or all((self.birth_date, other.birth_date))
+        is_confirmed = not is_placeholder(self.name) or all((self.birth_date, other.birth_date))
         return (
             (self.id, self.issuer, self.name) == (other.id, other.issuer, other.name)
             and not self._contradicts(other)
             and is_confirmed
-            and not PLACEHOLDER.fullmatch(normalise_name(self.id))
+            and not is_placeholder(self.id)
         )
 
     def is_ambiguous(self, known: Iterable[Self]) -> bool:

@@ -7,7 +7,8 @@ from datetime import date
 from sqlalchemy import ColumnElement, Select, or_, select, update
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
-from pleura.node.storage.tables import FLUID_RANKS, Job, SearchEntry, Series, State, Study, searchable
+from pleura.node.findings import Findings, sizes
+from pleura.node.storage.tables import Job, SearchEntry, Series, State, Study, searchable
 
 
 @dataclass(frozen=True)
@@ -17,17 +18,19 @@ class Filters:
     until: date | None = None
     """`since` and `until` are the first and the last study date to include."""
     fluid: str | None = None
-    """Include only results with an effusion of at least this size, on either side."""
+    """Include only results with an effusion that counts as at least this size, on either side."""
+    replaced: bool = False
+    """Keep replaced and withdrawn results in a cohort, where they would count a study twice or wrongly."""
 
 
 EVERY_JOB = Filters()
 
 
-def matching(search: str, filters: Filters) -> Select[int]:
+def matching(search: str, filters: Filters, *, is_export: bool = False) -> Select[int]:
     """Build the query for the numbers of the matching jobs, unordered.
 
     Each word of `search` must be a study or series UID, or part of an accession number, a patient's ID or name, or a
-    series description.
+    series description. An export, and a list by date or by fluid, is a cohort; any other list has every job.
     """
     found = select(SearchEntry.id).where(*map(_has, dict.fromkeys(searchable(search).split())))
     if filters.states:
@@ -38,7 +41,12 @@ def matching(search: str, filters: Filters) -> Select[int]:
     if filters.until:
         found = found.where(SearchEntry.study_date.between("0", _digits(filters.until)))
     if filters.fluid:
-        found = found.where(SearchEntry.fluid >= FLUID_RANKS[filters.fluid])
+        found = found.where(SearchEntry.fluid >= sizes.rank(filters.fluid))
+    is_cohort = is_export or filters.since or filters.until or filters.fluid
+    if is_cohort and not filters.replaced and {State.REPLACED, State.WITHDRAWN}.isdisjoint(filters.states):
+        # SQLite would read every row for IS NOT NULL.
+        former = select(Job.id).where((Job.replaced_by_id > 0) | (Job.state == State.WITHDRAWN))
+        found = found.where(SearchEntry.id.not_in(former))
     return found
 
 
@@ -70,6 +78,11 @@ def current_results() -> Select[Job]:
     """Build the query for the jobs whose results are published, and neither replaced nor withdrawn."""
     stands = Job.published_at.is_not(None), Job.replaced_by_id.is_(None), Job.withdrawn_at.is_(None)
     return select(Job).join(Series).join(Study).where(*stands)
+
+
+def index_result(session: Session, job: Job) -> None:
+    fluid = sizes.fluid_rank(Findings.from_json(job.result or {}))
+    session.connection().execute(update(SearchEntry).filter_by(id=job.id).values(fluid=fluid))
 
 
 def add_search_words(session: Session, job: Job, text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 from platformdirs import user_data_path
 from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 
+from pleura.node.settings.alerts import DEFAULT_RULES, AlertRules
 from pleura.node.settings.base import AETitle, Folder, Name, Port, Seconds, Section
 from pleura.node.settings.http import Http
 from pleura.node.settings.peers import Archive, Destination, FolderDestination, Webhook
@@ -60,6 +61,7 @@ class Settings(Section):
     http: Http = Http()
     spool: SpoolSettings = SpoolSettings()
     analysis: AnalysisSettings = AnalysisSettings()
+    alerts: AlertRules = DEFAULT_RULES
     workers: Workers = Workers()
     destinations: dict[Name, Destination] = Field(default_factory=dict)
     archives: dict[Name, Archive] = Field(default_factory=dict)

@@ -25,9 +25,7 @@ from sqlalchemy import (
     event,
     false,
     insert,
-    inspect,
     text,
-    update,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
 
@@ -135,6 +133,10 @@ class Study(Base):
     """The token of the one queue entry whose worker may now write outcomes for this study."""
     held: Mapped[bool] = mapped_column(default=False, index=True)
     """A worker has stored outcomes for the study's jobs, and they are not yet published."""
+    course_changed_at: Mapped[datetime | None] = mapped_column(index=True)
+    """When a result of its patient last came or went. It is None once its comparison has been checked since."""
+    prior_search_at: Mapped[datetime | None] = mapped_column(index=True)
+    """When the archives are next to be searched for its prior, or None."""
 
 
 class Series(Base):
@@ -226,7 +228,13 @@ class Job(Base):
     folder: Mapped[str | None]
     """The name of the spool folder that holds the job's result files. It is None once that is deleted."""
     replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
-    replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    restates_id: Mapped[int | None]
+    """The job whose outlines and findings it repeats, because only the comparison has changed."""
+    measured_again: Mapped[dict[str, Any] | None]
+    """The findings of later weights on its images, for comparisons only. None stands for weights that gave none."""
+    alerts: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))
+    """The `Alert`s that its published result raises. It is None in the rows of releases that had no rules."""
     accepted_at: Mapped[datetime | None]
     accepted_by: Mapped[str | None]
     """The name of the reader who accepted the result. It is None if the node has no users, so that nobody signed in."""
@@ -279,10 +287,7 @@ class SearchEntry(Base):
     words: Mapped[str]
     study_date: Mapped[str]
     fluid: Mapped[int] = mapped_column(default=0)
-    """The rank of the larger effusion's size, once its result is published."""
-
-
-FLUID_RANKS = {"small": 1, "moderate": 2, "large": 3}
+    """The `findings.sizes.fluid_rank` of its result, once that is published."""
 
 
 def searchable(*texts: str) -> str:
@@ -297,13 +302,6 @@ def _add_search_entry(_: Any, connection: Connection, job: Job) -> None:
     study = job.series.study
     words = searchable(study.accession, study.patient_id, study.patient_name, job.series.description)
     connection.execute(insert(SearchEntry).values(id=job.id, words=words, study_date=study.date))
-
-
-@event.listens_for(Job, "after_update")
-def _index_published_result(_: Any, connection: Connection, job: Job) -> None:
-    if inspect(job).attrs.published_at.history.added and job.result:
-        fluid = max(FLUID_RANKS.get(job.result[side]["effusion_size"], 0) for side in ("right", "left"))
-        connection.execute(update(SearchEntry).filter_by(id=job.id).values(fluid=fluid))
 
 
 class Transfer(Base):
@@ -360,6 +358,8 @@ class Fetch(Transfer):
     study_uid: Mapped[str] = mapped_column(index=True)
     failures: Mapped[int] = mapped_column(default=0, server_default="0")
     """How many attempts failed although the archive and the node were both working."""
+    is_prior: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """A new study is to be compared with it, so it goes before the studies that were submitted."""
 
 
 RECOVERY = "recovered"

@@ -66,8 +66,8 @@ def show_job(site: Here, caller: Viewer, job_id: JobId) -> JobDetails:
 def patient_history(site: Here, caller: Viewer, job_id: JobId) -> list[JobSummary]:
     """The latest 100 results of this job's patient, the earliest first. Empty if the patient's ID is a placeholder."""
     with site.database.read() as session:
-        study = actions.get_job(session, job_id).series.study
-        jobs = [summaries.job_summary(job) for job in course.history(session, study)]
+        visits = course.history(session, actions.get_job(session, job_id))
+        jobs = summaries.job_summaries(session, [actions.get_job(session, each.job_id) for each in visits])
     site.audit.listed((job["id"] for job in jobs), caller.actor)
     return jobs
 

@@ -7,20 +7,11 @@ from datetime import date
 from itertools import pairwise
 from typing import Self
 
-from pleura.node.export.summaries import JobSummary
-from pleura.node.findings import Findings, Side, SideFindings, Status
+from pleura.node.findings import PriorMethod, Side, SideFindings, Status, Visit
 
 LEAST_TOP_ML = 100
 MOST_STEPS = 5
 DATES_APART = 30
-
-
-@dataclass(frozen=True)
-class Visit:
-    job_id: int
-    day: date
-    findings: Findings
-    models: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -33,17 +24,12 @@ class Point:
 
 @dataclass(frozen=True)
 class Chart:
-    visits: list[Visit]
+    visits: Sequence[Visit]
     top_ml: int
     step_ml: int
 
     @classmethod
-    def of(cls, history: Sequence[JobSummary]) -> Self:
-        results = [(job["id"], job["result"]) for job in history if job["result"]]
-        visits = [
-            Visit(job_id, date.fromisoformat(result["study_date"]), Findings.from_json(result), result["models"])
-            for job_id, result in results
-        ]
+    def of(cls, visits: Sequence[Visit]) -> Self:
         volumes_ml = [found.effusion_ml or 0 for visit in visits for found in visit.findings.sides.values()]
         most_ml = max([LEAST_TOP_ML, *volumes_ml])
         power = 10 ** math.floor(math.log10(most_ml / MOST_STEPS))
@@ -62,7 +48,7 @@ class Chart:
         labels: list[tuple[float, date]] = []
         for visit in reversed(self.visits):
             if not labels or labels[-1][0] - self._x(visit) >= DATES_APART:
-                labels.append((self._x(visit), visit.day))
+                labels.append((self._x(visit), visit.when.day))
         return labels
 
     def points(self, side: Side) -> list[Point]:
@@ -75,16 +61,16 @@ class Chart:
         ]
 
     def lines(self, side: Side) -> list[tuple[Point, Point, bool]]:
-        """Each with whether its slope is the patient's own: both volumes are whole, and by the same weights."""
+        """Each with whether its slope is the patient's own: both volumes are whole, and the methods don't differ."""
         return [
-            (one, other, one.visit.models == other.visit.models and Status.AT_LEAST not in statuses)
+            (one, other, is_alike and Status.AT_LEAST not in (one.found.effusion_status, other.found.effusion_status))
             for one, other in pairwise(self.points(side))
-            for statuses in [(one.found.effusion_status, other.found.effusion_status)]
+            for is_alike in [one.visit.method(other.visit.models) is not PriorMethod.DIFFERENT]
         ]
 
     def _x(self, visit: Visit) -> float:
-        first, last = self.visits[0].day, self.visits[-1].day
-        return round(3 + 94 * (visit.day - first) / (last - first), 2) if last > first else 50
+        first, last = self.visits[0].when.moment, self.visits[-1].when.moment
+        return round(3 + 94 * (visit.when.moment - first) / (last - first), 2) if last > first else 50
 
     def _y(self, volume_ml: float) -> float:
         return round(100 * (1 - volume_ml / self.top_ml), 2)

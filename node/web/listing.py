@@ -42,11 +42,13 @@ class JobFilters(BaseModel):
     until: date | None = None
     """The last study date."""
     fluid: Literal["small", "moderate", "large"] | None = None
-    """Only results with an effusion of this size or larger."""
+    """Only results with an effusion of this size or larger, or a lower bound that may be."""
+    replaced: bool = False
+    """Keep replaced and withdrawn results, which an export and the filters by date and fluid otherwise leave out."""
 
     @property
     def filters(self) -> queries.Filters:
-        return queries.Filters(self.state, self.since, self.until, self.fluid)
+        return queries.Filters(self.state, self.since, self.until, self.fluid, self.replaced)
 
     @model_validator(mode="before")
     @classmethod
@@ -84,6 +86,6 @@ class JobList(TypedDict):
 def job_list(site: Site, caller: Caller, asked: PageRequest) -> JobList:
     with site.database.read() as session:
         found = queries.find_jobs(session, asked.search, asked.filters, asked.limit + 1, asked.before)
-        jobs = [summaries.job_summary(job) for job in found[: asked.limit]]
+        jobs = summaries.job_summaries(session, found[: asked.limit])
     site.audit.listed((job["id"] for job in jobs), caller.actor)
     return {"jobs": jobs, "older": jobs[-1]["id"] if len(found) > len(jobs) else None}

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pleura.node.export import summaries
 from pleura.node.health import report
 from pleura.node.jobs import actions
-from pleura.node.search import course, patients, queries
+from pleura.node.search import course, queries
 from pleura.node.storage.tables import UNFINISHED, Job, State
 from pleura.node.web.access import Caller, Monitor, Viewer
 from pleura.node.web.chart import Chart
@@ -54,12 +54,11 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
     with site.database.read() as session:
         job = actions.get_job(session, job_id)
         study = job.series.study
-        related = [summaries.job_summary(each) for each in queries.jobs_of_study(session, job)]
-        history = [summaries.job_summary(each) for each in course.history(session, study)]
+        related = summaries.job_summaries(session, queries.jobs_of_study(session, job))
+        history = course.history(session, job)
         values = {
             "job": summaries.job_details(session, job),
             "study_description": study.description,
-            "is_comparable": patients.Patient.of(study).is_identified,
             "is_unfinished": job.state in UNFINISHED,
             "has_files": bool(job.folder),
             "no_slices": why_no_slices(session, job),
@@ -67,7 +66,8 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
             "no_again": actions.why_not_again(session, job),
         }
         link = _viewer_link(site, job)
-    site.audit.listed(sorted({each["id"] for each in related + history} - {job_id}), caller.actor)
+    shown = {each["id"] for each in related} | {each.job_id for each in history}
+    site.audit.listed(sorted(shown - {job_id}), caller.actor)
     return _page("job.html", site, caller, related=related, chart=Chart.of(history), viewer_link=link, **values)
 
 

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from pleura.node import findings
 from pleura.node.export import wording
+from pleura.node.findings import sizes
 from pleura.node.findings import wording as findings_wording
 from pleura.node.findings.descriptions import EFFUSION, SEGMENTS
 
@@ -31,6 +32,7 @@ _TEMPLATES.globals.update(
     version=version("pleura"),
     jobs_say=wording,
     findings_say=findings_wording,
+    counted_size=sizes.counted_size_words,
     findings_of=findings.Findings.from_json,
     effusion=EFFUSION,
     sides=list(findings.Side),

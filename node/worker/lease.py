@@ -111,11 +111,11 @@ class StudyLease:
             ]
             session.execute(update(Instance), rows)
 
-    def priors(self) -> list[Visit]:
+    def priors(self, models: Mapping[str, str]) -> list[Visit]:
         """Return the same patient's other studies, oldest first."""
         with self.database.read() as session:
             study = session.get_one(Study, self._study_id)
-            return Courses.of(session, study).visits(Patient.of(study), without_study=study.id)
+            return Courses.of(session, study).visits(Patient.of(study), models, without_study=study.id)
 
     def release(self, outcomes: Mapping[OpenJob, Outcome]) -> None:
         """Store the outcomes and give up the lease. With no outcomes, the study is queued again."""

@@ -144,7 +144,7 @@ class StudyProcessor:
             folder,
             models=self._segmenter.versions,
             key=digest(job.key, replaced.key if replaced else ""),
-            priors=self._lease.priors(),
+            priors=self._lease.priors(self._segmenter.versions),
             replaces=replaced.result if replaced else None,
         )
         record_checksums(folder)

@@ -89,6 +89,7 @@ def test_a_webhook_hears_of_a_large_effusion_and_of_the_end_but_not_the_patients
     node.run(chest(left_fluid_mm=130.0, AccessionNumber="A1"))
     assert [(notice["event"], notice["accession"]) for notice in notices] == [
         ("large_effusion", "A1"),
+        ("alert", "A1"),
         ("finished", "A1"),
     ]
     assert "PHANTOM" not in json.dumps(notices).upper()
@@ -99,7 +100,7 @@ def test_a_replacement_raises_no_second_alert(hooked):
     node.run(chest(left_fluid_mm=130.0))
     node.ask(actions.run_again, 1)
     node.run()
-    assert [notice["event"] for notice in notices] == ["large_effusion", "finished", "finished"]
+    assert [notice["event"] for notice in notices] == ["large_effusion", "alert", "finished", "finished"]
 
 
 def test_an_old_or_fetched_study_raises_no_alert(hooked):

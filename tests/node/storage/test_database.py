@@ -10,6 +10,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+from pleura.node.search.queries import Filters, find_jobs
 from pleura.node.settings import SettingsError
 from pleura.node.storage.tables import Base
 from tests.node.harness import SteppedNode
@@ -38,6 +39,18 @@ def test_a_data_directory_in_the_first_format_has_every_job_and_goes_on(tmp_path
     assert done["result"]["left"]["effusion_size"] == "moderate"
     assert [json.loads(path.read_text()) for path in node.delivered("result.json")] == [unsent["result"]]
     assert (unsent["state"], arriving["images"], "too few slices (3," in arriving["reason"]) == ("done", 3, True)
+
+
+def test_a_stored_effusion_without_a_grade_is_ranked_by_its_volume(tmp_path):
+    with tarfile.open(FIRST_FORMAT) as archive:
+        archive.extractall(tmp_path, filter="data")
+    with closing(sqlite3.connect(tmp_path / "pleura.db")) as connection, connection:
+        ungraded = "json_set(result, '$.left.effusion_size', NULL, '$.left.effusion_ml', 1440)"
+        connection.execute(f"UPDATE jobs SET result = {ungraded} WHERE id = 1")
+        connection.execute("UPDATE catalogue SET fluid = 0 WHERE id = 1")
+    with SteppedNode(tmp_path).database.read() as session:
+        found = [[job.id for job in find_jobs(session, filters=Filters(fluid=size))] for size in ("large", "small")]
+    assert found == [[1], [3, 1]]
 
 
 def test_what_a_later_release_stored_is_left_alone(node, tmp_path):

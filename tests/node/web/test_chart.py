@@ -1,11 +1,17 @@
-from pleura.node.findings import Side
+from datetime import date, time
+
+from pleura.node.findings import Findings, Side, SideFindings, Status, StudyTime, Visit
 from pleura.node.web.chart import Chart
 
 
-def result(day, status, volume_ml, weights="1"):
-    side = {"lung_ml": 2000, "lung_status": "measured", "effusion_status": status, "effusion_ml": volume_ml}
-    about = {"study_date": f"2024-01-{day:02}", "models": {"effusion": weights}, "warnings": []}
-    return {"id": day, "result": {"right": side, "left": side, **about}}
+def result(day, status, volume_ml, weights="1", hour=None):
+    side = SideFindings(2000, Status.MEASURED, Status(status), volume_ml)
+    return Visit(day, StudyTime(date(2024, 1, day), hour and time(hour)), Findings(side, side), {"effusion": weights})
+
+
+def test_studies_of_one_day_are_drawn_at_their_times():
+    chart = Chart.of([result(1, "measured", 100, hour=hour) for hour in (8, 9, 18)])
+    assert [point.x for point in chart.points(Side.LEFT)] == [3, 12.4, 97]
 
 
 def test_a_side_that_was_not_assessed_has_no_point_and_a_doubtful_slope_is_marked():
