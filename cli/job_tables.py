@@ -70,7 +70,6 @@ def job_page(job: JobDetails) -> Group:
         "Reason": job["reason"],
         "Replaces job": job["replaces"],
         "Replaced by job": job["replaced_by"],
-        "Withdrawn because": job["withdrawal_reason"],
         "Alerts": " ".join(f"[{each['rule']}] {each['text']}" for each in job["alerts"]),
         "Comparison": job["comparison_note"],
         "Patient": f"{wording.patient(job)} {job['patient_id']}".strip(),

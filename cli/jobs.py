@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from pleura.cli.erase import erase
 from pleura.cli.job_tables import job_list, job_page, show, table
 from pleura.cli.options import WRONG_USAGE, Config, DataDir, configured, fail, user_name
 from pleura.cli.terminal import REFUSED
@@ -118,6 +119,24 @@ def retry(
             actions.retry(session, job, user_name())
         has_work = job.state in UNFINISHED or any(each.state in UNSENT for each in job.deliveries)
     print(f"The node will process job {job.id}." if has_work else f"Job {job.id} has nothing more to send.")
+
+
+@app.command()
+def withdraw(
+    job_id: JobId,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. The destinations are told.")],
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Take a result back, so that it leaves every history, cohort and comparison."""
+    from pleura.node.jobs import actions, withdrawal
+
+    with _session(config, data_dir) as session:
+        withdrawal.withdraw(session, actions.get_job(session, job_id), reason, user_name())
+    print(f"The result of job {job_id} is withdrawn.")
+
+
+app.command()(erase)
 
 
 @app.command()

@@ -1,8 +1,10 @@
 """Files and folders that outlive a power cut."""
 
 import os
+import shutil
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from pleura.nets.files import replacing
@@ -36,6 +38,12 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
     if not folder.is_dir():
         make_folder(folder.parent, mode)
         folder.mkdir(mode, exist_ok=True)
+        sync(folder.parent)
+
+
+def remove_folder(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder)
         sync(folder.parent)
 
 

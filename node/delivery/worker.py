@@ -41,7 +41,8 @@ class DeliveryWorker:
         failure = self._send(payload)
         state = _state_after(failure)
         with self._database.write() as session:
-            if (delivery := session.get(Delivery, delivery.id)) is None:  # Its study was erased meanwhile.
+            # Its study may have been erased meanwhile, and its number given to a delivery of another job.
+            if not (delivery := session.scalar(select(Delivery).filter_by(id=delivery.id, job_id=delivery.job_id))):
                 return 0
             # What was queued when it was cancelled has counted on its arrival.
             if isinstance(failure, NotSent | Rejected) and delivery.state is not TransferState.CANCELLED:
@@ -56,7 +57,7 @@ class DeliveryWorker:
     def _payload(self, delivery: Delivery) -> Payload:
         job, series = delivery.job, delivery.job.series
         path = self._spool.results(series.identity, job.folder or "") / FILES.get(delivery.item, "")
-        return Payload(series.study.uid, f"{job.id}-{(job.key or '')[:8]}", path, delivery.notice)
+        return Payload(series.study.uid, job.name, path, delivery.notice)
 
     def _send(self, payload: Payload) -> Exception | None:
         """Return the failure, if there is one. Its text is fit for users and for the log."""

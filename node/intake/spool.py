@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from pleura.node.durable import SharedSync, make_folder, sync, write_atomically
+from pleura.node.durable import SharedSync, make_folder, remove_folder, sync, write_atomically
 from pleura.node.intake.checksums import is_intact
 from pleura.node.settings import Settings, SettingsError
 
@@ -196,8 +196,7 @@ class Spool:
         folder = self.root / "series" / series
         unwanted = [path for path in folder.glob("results/*") if path.name not in keep_results]
         for path in [folder / "images", *unwanted] if keep_results else [folder]:
-            with suppress(FileNotFoundError):
-                shutil.rmtree(path)
+            remove_folder(path)
 
     def _in_inbox(self, sender: str, mark: str = "") -> Path:
         return self.root / "inbox" / f"{time.time_ns()}-{secrets.token_hex(4)}{mark}~{quote(sender, safe='@:')[:200]}"

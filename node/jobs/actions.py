@@ -11,7 +11,7 @@ from pleura.node.jobs.deliveries import retry_unsent, send_to
 from pleura.node.jobs.lifecycle import active_destinations, newest_job, next_job, reopen
 from pleura.node.search.queries import Filters, current_results, matching
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import OPEN, UNSENT, ActiveDestination, Event, Fetch, Instance, Job, State
+from pleura.node.storage.tables import OPEN, UNSENT, ActiveDestination, ErasedJob, Event, Fetch, Instance, Job, State
 
 IMAGES_DELETED = "The images of this series have been deleted; send it again, or use `pleura jobs submit`."
 TO_REMAKE_FILES = "For a new result, send or submit the study again, and then use `pleura jobs retry JOB --again`."
@@ -27,8 +27,18 @@ class UnknownJob(Declined):
 
 def get_job(session: Session, job_id: int) -> Job:
     if not (job := session.get(Job, job_id)):
-        raise UnknownJob(f"There is no job {job_id}.")
+        raise UnknownJob(
+            f"Job {job_id} was erased." if session.get(ErasedJob, job_id) else f"There is no job {job_id}."
+        )
     return job
+
+
+def checked_reason(reason: str, purpose: str, longest: int) -> str:
+    """Return a reason that a user typed as one line of printable text, or raise `Declined`."""
+    reason = " ".join("".join(each if each.isprintable() else " " for each in reason).split())
+    if not 0 < len(reason) <= longest:
+        raise Declined(f"Give the reason for {purpose}, in at most {longest} characters.")
+    return reason
 
 
 def record_listing(session: Session, job_ids: Collection[int], actor: str) -> None:
@@ -76,6 +86,8 @@ def send(session: Session, job: Job, names: Collection[str], actor: str, resend:
         raise Declined(f"Job {job.id} has no result: it is {job.state.replace('_', ' ')}.")
     if job.replaced_by_id:
         raise Declined(_was_replaced(job))
+    if job.withdrawn_at:
+        raise Declined(f"The result of job {job.id} was withdrawn, and is no longer sent.")
     if not job.folder:
         raise Declined(f"The result files of job {job.id} have been deleted. {TO_REMAKE_FILES}")
     if is_queued := send_to(session, job, destinations, resend):

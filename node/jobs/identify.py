@@ -26,6 +26,7 @@ class ReceivedImage:
     instance: dict[str, str]
     own_result: bool
     is_multi_frame: bool
+    is_deidentified: bool
 
 
 def digest(*parts: object) -> str:
@@ -56,4 +57,6 @@ def identify(arrival: Arrival) -> ReceivedImage:
         else digest(content)
     )
     instance = {"identity": identity, "uid": uid, "number": printable_text(header, "InstanceNumber"), "digest": content}
-    return ReceivedImage(arrival, study, series, instance, own_result, "PerFrameFunctionalGroupsSequence" in header)
+    is_multi_frame = "PerFrameFunctionalGroupsSequence" in header
+    is_deidentified = printable_text(header, "PatientIdentityRemoved") == "YES"
+    return ReceivedImage(arrival, study, series, instance, own_result, is_multi_frame, is_deidentified)

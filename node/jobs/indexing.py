@@ -98,7 +98,7 @@ def _series(session: Session, image: ReceivedImage) -> Series:
     series = session.scalar(select(Series).filter_by(identity=image.series["identity"]))
     if series is None:
         study = session.scalar(select(Study).filter_by(identity=image.study["identity"]))
-        study = study or Study(**image.study, received_at=image.arrival.at)
+        study = study or Study(**image.study, is_deidentified=image.is_deidentified, received_at=image.arrival.at)
         series = Series(study=study, sender=image.arrival.sender, uploaded=image.arrival.is_upload, **image.series)
         session.add(series)
         session.flush()

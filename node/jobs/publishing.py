@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, exists, false, or_, select
 from sqlalchemy.orm import Session
 
+from pleura.node.jobs import refiling
 from pleura.node.jobs.alerts import raise_alerts
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import finish, open_jobs
@@ -42,7 +43,9 @@ def publish_outcomes(database: Database, settings: Settings, moment: datetime, l
         for study in studies:
             study.held = False
             for job in open_jobs(session, study):
-                if job.next_state is State.DELIVERING:
+                if job.series.refiled_as_id and not (job.requested or job.correction_id):
+                    finish(session, job, State.PASSED_OVER, refiling.explain(session, job.series))
+                elif job.next_state is State.DELIVERING:
                     _publish(session, job, settings)
                 elif job.next_state:
                     finish(session, job, job.next_state, job.reason)

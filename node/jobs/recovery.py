@@ -10,7 +10,17 @@ from pleura.node.intake.checksums import is_intact
 from pleura.node.intake.spool import RECOVERED, Arrival, Spool
 from pleura.node.jobs.identify import identify
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import RECOVERY, Delivery, Event, Fetch, Instance, Series, Study, TransferState
+from pleura.node.storage.tables import (
+    RECOVERY,
+    Delivery,
+    ErasedJob,
+    Event,
+    Fetch,
+    Instance,
+    Series,
+    Study,
+    TransferState,
+)
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +28,11 @@ log = logging.getLogger(__name__)
 def recover_images(database: Database, spool: Spool) -> None:
     """Put the images that the database doesn't know back into the inbox, as after it was deleted or restored.
 
-    Call this only from the thread that indexes, once it has indexed the inbox.
+    Call this with `locked_spool`, once the inbox is indexed.
     """
     unknown, intact = [], []
-    for series in spool.series():
+    erased = database.column(select(ErasedJob.series).where(ErasedJob.due_at.is_not(None)))
+    for series in set(spool.series()).difference(erased):
         try:
             unknown += (images := _unknown_images(database, spool, series))
             intact += [image for image in images if is_intact(image)]
@@ -72,3 +83,4 @@ def clamp_future_times(database: Database, moment: datetime) -> None:
         for table in (Delivery, Fetch):
             waiting = update(table).where(table.state == TransferState.PENDING, table.due_at > moment)
             session.execute(waiting.values(due_at=moment))
+        session.execute(update(ErasedJob).where(ErasedJob.due_at > moment).values(due_at=moment))

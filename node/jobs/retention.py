@@ -1,19 +1,31 @@
-"""Deletes the images and results that no job needs any more. The rows stay."""
+"""Deletes the images and result files that no job needs any more, and erases the studies whose findings are too old."""
 
 from datetime import timedelta
 
 from sqlalchemy import exists, select, update
 
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs.erasure import delete_rows
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import UNFINISHED, Instance, Job, Series, State, now
+from pleura.node.storage.tables import (
+    UNFINISHED,
+    Delivery,
+    Fetch,
+    Instance,
+    Job,
+    Series,
+    State,
+    Study,
+    TransferState,
+    now,
+)
 
 BATCH = 20
 
 
 def delete_expired(database: Database, spool: Spool, settings: Settings) -> None:
-    """Call this only from the thread that indexes, so that no image can join a series while its folder is deleted."""
+    """Delete the files of series that have been idle for `keep_images_hours`. The rows stay. Hold `locked_spool`."""
     hours = settings.spool.keep_images_hours
     needed = exists().where(Job.series_id == Series.id, Job.state.in_(UNFINISHED))
     expired = select(Series).where(Series.idle_since <= now() - timedelta(hours=hours), ~needed)
@@ -31,3 +43,22 @@ def delete_expired(database: Database, spool: Spool, settings: Settings) -> None
         with database.write() as session:
             session.get_one(Series, series_id).idle_since = None
             session.get_one(Job, jobs[-1].id).record("deleted", f"its images, after {hours:g} h", actor="pleura")
+
+
+def erase_expired(database: Database, settings: Settings) -> int:
+    """Erase some studies that have been idle for `keep_findings_days`, and return their count. Hold `locked_spool`."""
+    if (days := settings.spool.keep_findings_days) is None:
+        return 0
+    oldest = now() - timedelta(days=days)
+    is_owed = exists().where(Delivery.job_id == Job.id, Delivery.state == TransferState.PENDING)
+    is_recent = (Job.finished_at > oldest) | (Job.withdrawn_at > oldest)
+    is_needed = Job.state.in_([*UNFINISHED, State.UNDELIVERED]) | is_recent | is_owed
+    needed = exists().where(Series.study_id == Study.id, Job.series_id == Series.id, is_needed)
+    being_fetched = exists().where(Fetch.study_uid == Study.uid, Fetch.finished_at.is_(None))
+    expired = select(Study.id).where(Study.received_at <= oldest, ~needed, ~being_fetched).limit(BATCH)
+    if not database.column(expired):
+        return 0
+    with database.write() as session:
+        if study_ids := session.scalars(expired).all():
+            delete_rows(session, study_ids, f"findings, after {days} days", "pleura", is_requested=False)
+    return len(study_ids)

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from pleura.nets.labels import Label, LabelMap
 from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.outlines import Outlines
-from pleura.node.jobs.actions import IMAGES_DELETED, Declined, has_images
+from pleura.node.jobs.actions import IMAGES_DELETED, Declined, checked_reason, has_images
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
 from pleura.node.storage.tables import OPEN, Correction, Job, now
@@ -79,7 +79,10 @@ def correct(
         raise objection
     if not has_images(session, job):
         raise Declined(IMAGES_DELETED)
-    stated = {SEGMENTS[label].name: _checked(reason) for label, reason in (reasons or {}).items()}
+    stated = {
+        SEGMENTS[label].name: checked_reason(reason, "rejecting a finding", LONGEST_REASON)
+        for label, reason in (reasons or {}).items()
+    }
     earlier = session.get(Correction, job.correction_id) if job.correction_id else None
     new = next_job(session, job)
     session.flush()
@@ -104,10 +107,3 @@ def correct(
     reopen(new)
     new.series.study.complete = True
     return new
-
-
-def _checked(reason: str) -> str:
-    reason = " ".join("".join(each if each.isprintable() else " " for each in reason).split())
-    if not 0 < len(reason) <= LONGEST_REASON:
-        raise Declined(f"Give the reason for rejecting a finding, in at most {LONGEST_REASON} characters.")
-    return reason

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from sqlalchemy import select
 
 from pleura.node.intake.spool import Spool
-from pleura.node.jobs import fetching, recovery
+from pleura.node.jobs import erasure, fetching, recovery
 from pleura.node.jobs.dispatch import queue_studies, recover_leases
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_outcomes
 from pleura.node.jobs.queue import Queue
-from pleura.node.jobs.retention import delete_expired
+from pleura.node.jobs.retention import delete_expired, erase_expired
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
+from pleura.node.storage.lock import locked_spool
 from pleura.node.storage.tables import Study, now
 
-BUSY_PAUSE_S, IDLE_PAUSE_S, MAINTENANCE_EVERY_S = 0.05, 1, 2
+BUSY_PAUSE_S, IDLE_PAUSE_S, MAINTENANCE_EVERY_S, EXPIRY_EVERY_S = 0.05, 1, 2, 3600
 
 
 class Scheduler:
@@ -27,30 +28,40 @@ class Scheduler:
         self._on_published = on_published
         self._listening_since = self._previous_moment = now()
         self._has_recovered = False
-        self._maintenance_due = 0.0
+        self._maintenance_due = self._expiry_due = 0.0
 
     def step(self) -> float:
+        with locked_spool(self._settings):
+            if not self._advance():
+                return 0
+        time.sleep(BUSY_PAUSE_S)  # Each image wakes this thread; let a few gather for one transaction.
+        unsettled = (Study.changed, Study.lease.is_not(None), Study.held)
+        is_busy = any(self._database.column(select(Study.id).where(condition).limit(1)) for condition in unsettled)
+        return BUSY_PAUSE_S if is_busy else IDLE_PAUSE_S
+
+    def _advance(self) -> bool:
+        """Run each step once. Return False if the round ended early, and the next must follow at once."""
         settings, database = self._settings, self._database
         moment, retrieved = now(), fetching.retrieved(database)
         if moment < self._previous_moment or not self._has_recovered:
             recovery.clamp_future_times(database, moment)
             self._listening_since = min(self._listening_since, moment)
         self._previous_moment = moment
+        erasure.sweep(settings, database, self._spool)
         index_arrivals(self._spool, database)
         if not self._has_recovered:
             recovery.recover_images(database, self._spool)
             self._has_recovered = True
-            return 0  # The recovered images must be indexed before any study is queued or published.
+            return False  # The recovered images must be indexed before any study is queued or published.
         fetching.close(database, retrieved)
         if time.monotonic() >= self._maintenance_due:
             recover_leases(database, self._queue, settings)
             delete_expired(database, self._spool, settings)
             self._maintenance_due = time.monotonic() + MAINTENANCE_EVERY_S
+        if time.monotonic() >= self._expiry_due:
+            has_more = erase_expired(database, settings)
+            self._expiry_due = time.monotonic() + (MAINTENANCE_EVERY_S if has_more else EXPIRY_EVERY_S)
         queue_studies(database, self._queue, settings, moment)
         if publish_outcomes(database, settings, moment, self._listening_since):
             self._on_published()
-
-        time.sleep(BUSY_PAUSE_S)  # Each image wakes this thread; let a few gather for one transaction.
-        unsettled = (Study.changed, Study.lease.is_not(None), Study.held)
-        is_busy = any(database.column(select(Study.id).where(condition).limit(1)) for condition in unsettled)
-        return BUSY_PAUSE_S if is_busy else IDLE_PAUSE_S
+        return True

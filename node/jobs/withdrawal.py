@@ -7,9 +7,10 @@ import logging
 
 from sqlalchemy.orm import Session
 
-from pleura.node.jobs.actions import Declined
+from pleura.node.jobs.actions import Declined, checked_reason
 from pleura.node.jobs.deliveries import update_deliveries
-from pleura.node.storage.tables import Job, State, now
+from pleura.node.jobs.lifecycle import finish, newest_job, notify
+from pleura.node.storage.tables import OPEN, Job, State, now
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,24 @@ def why_not_withdraw(job: Job) -> str | None:
 
 def withdraw(session: Session, job: Job, reason: str, actor: str) -> None:
     """Withdraw the job's result, or raise `Declined`. The reason may name a patient, so it is never logged."""
-    reason = " ".join("".join(each if each.isprintable() else " " for each in reason).split())
     if objection := why_not_withdraw(job):
         raise Declined(objection)
-    if not 0 < len(reason) <= LONGEST_REASON:
-        raise Declined(f"Give the reason for the withdrawal, in at most {LONGEST_REASON} characters.")
-    job.withdrawn_at, job.withdrawal_reason = now(), reason
+    job.withdrawal_reason = reason = checked_reason(reason, "the withdrawal", LONGEST_REASON)
+    job.state, job.reason, job.withdrawn_at = State.WITHDRAWN, reason, now()
+    job.finished_at = job.finished_at or now()
+    job.series.idle_since = job.series.idle_since or now()  # Files that were kept for a destination can now expire.
     job.record("withdrawn", reason, actor=actor)
     log.info("Job %d: withdrawn", job.id)
     update_deliveries(session, job)
-    job.state, job.reason, job.finished_at = State.WITHDRAWN, "", job.finished_at or now()
+    notify(session, job, "withdrawn")
+    _stop_replacement(session, job)
+
+
+def _stop_replacement(session: Session, job: Job) -> None:
+    """End a newer job of the same series, which would otherwise bring the result back a moment later."""
+    newer, study = newest_job(session, job.series), job.series.study
+    if newer and newer.state in OPEN:
+        finish(
+            session, newer, State.PASSED_OVER, f"The result of job {job.id}, which it was to replace, was withdrawn."
+        )
+        study.lease, study.changed = None, True  # Without its lease, a worker can't store an outcome for it.

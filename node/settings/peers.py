@@ -9,8 +9,8 @@ from pleura.node.settings.base import AETitle, Folder, Port, Seconds, Section
 
 DicomObject = Literal["seg", "sr", "summary"]
 DICOM_OBJECTS: tuple[DicomObject, ...] = ("seg", "sr", "summary")
-Notice = Literal["finished", "failed", "alert", "large_effusion"]
-NOTICES: tuple[Notice, ...] = ("finished", "failed", "alert", "large_effusion")
+Notice = Literal["finished", "failed", "withdrawn", "alert", "large_effusion"]
+NOTICES: tuple[Notice, ...] = ("finished", "failed", "withdrawn", "alert", "large_effusion")
 
 
 class ClientTls(Section):

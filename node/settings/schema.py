@@ -35,6 +35,7 @@ class SpoolSettings(Section):
     min_free_gb: float = Field(default=2, ge=0)
     max_object_mb: float = Field(default=2048, gt=0)
     keep_images_hours: float = Field(default=72, ge=0, le=876_000)
+    keep_findings_days: int | None = Field(default=None, ge=1, le=36_500)
 
 
 class AnalysisSettings(Section):
@@ -71,11 +72,15 @@ class Settings(Section):
         return self.data_dir / "spool"
 
     @property
+    def default_folder(self) -> Path:
+        return self.data_dir / "results"
+
+    @property
     def effective_destinations(self) -> dict[str, Destination]:
         """The configured destinations, plus a folder in the data directory if none of them receives result files."""
         if all(isinstance(destination, Webhook) for destination in self.destinations.values()):
             return {
-                "default folder": FolderDestination(path=self.data_dir / "results", create=True),
+                "default folder": FolderDestination(path=self.default_folder, create=True),
                 **self.destinations,
             }
         return self.destinations

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+READERS_TIMEOUT_S = 10
 
 
 def with_journals(path: Path) -> list[Path]:
@@ -25,3 +26,16 @@ def is_damaged(path: Path) -> bool:
         if means_damage(error):
             return True
         raise
+
+
+def drop_deleted_data(path: Path, *, rewrite: bool) -> None:
+    """Empty the write-ahead log, which holds old versions of rows. Raises `sqlite3.OperationalError` if it can't.
+
+    `secure_delete` overwrites a row where it is deleted, but not the stale copies that SQLite left when it moved the
+    row between pages. Only a `rewrite` of the whole file removes those.
+    """
+    with closing(sqlite3.connect(path, timeout=READERS_TIMEOUT_S)) as connection:
+        if rewrite:
+            connection.execute("VACUUM")
+        if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("another program is reading the database")

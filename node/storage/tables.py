@@ -24,7 +24,9 @@ from sqlalchemy import (
     TypeDecorator,
     event,
     false,
+    func,
     insert,
+    select,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
@@ -122,6 +124,8 @@ class Study(Base):
     patient_name: Mapped[str]
     patient_birth_date: Mapped[str]
     patient_sex: Mapped[str]
+    is_deidentified: Mapped[bool | None]
+    """Its first image says that the patient's identity was removed. It is None in the rows of earlier releases."""
 
     received_at: Mapped[datetime] = mapped_column(default=now)
     """When the study's latest image arrived."""
@@ -155,6 +159,8 @@ class Series(Base):
     received_at: Mapped[datetime] = mapped_column(default=now)
     idle_since: Mapped[datetime | None] = mapped_column(index=True)
     """When the series' files were last received or used. It is None once they are deleted."""
+    refiled_as_id: Mapped[int | None] = mapped_column(ForeignKey("series.id"), index=True)
+    """The series as which the same images came again, under another patient ID or name."""
 
     study: Mapped[Study] = relationship()
     instances: WriteOnlyMapped["Instance"] = relationship()
@@ -227,7 +233,7 @@ class Job(Base):
     """The content of result.json."""
     folder: Mapped[str | None]
     """The name of the spool folder that holds the job's result files. It is None once that is deleted."""
-    replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     restates_id: Mapped[int | None]
     """The job whose outlines and findings it repeats, because only the comparison has changed."""
@@ -250,6 +256,11 @@ class Job(Base):
     series: Mapped[Series] = relationship()
     deliveries: Mapped[list["Delivery"]] = relationship(back_populates="job", order_by="Delivery.id")
     events: WriteOnlyMapped["Event"] = relationship(order_by="Event.id")
+
+    @property
+    def name(self) -> str:
+        """The name of the folder in which a folder destination gets its result."""
+        return f"{self.id}-{(self.key or '')[:8]}"
 
     def record(self, kind: str, detail: str = "", actor: str | None = None) -> None:
         self.events.add(Event(kind=kind, detail=detail, actor=actor))
@@ -276,6 +287,28 @@ class Correction(Base):
     """The SHA-256 of the SEG that it came in. It is None if it was made in the dashboard."""
     outlines: Mapped[bytes] = mapped_column(deferred=True)
     """Stored `Outlines`: the reader's label map at first, and the result's whole one once a worker has measured it."""
+
+
+class ErasedJob(Base):
+    """The number of an erased job and, until they have been swept for the last time, the names of its folders."""
+
+    __tablename__ = "erased_jobs"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    series: Mapped[str | None]
+    """The name of its series' folder in the spool."""
+    delivered_as: Mapped[str | None]
+    """The name of its result in the default folder."""
+    sweeps: Mapped[int]
+    due_at: Mapped[datetime | None] = mapped_column(default=now, index=True)
+    """When the next sweep is due. It is None after the last."""
+
+
+@event.listens_for(Job, "before_insert")
+def _skip_erased_numbers(_: Any, connection: Connection, job: Job) -> None:
+    """SQLite would give out the highest numbers again, and old links and notices would then lead to another patient."""
+    if last_erased := connection.scalar(select(func.max(ErasedJob.id))):
+        job.id = select(func.coalesce(func.max(Job.id), last_erased) + 1).where(Job.id > last_erased).scalar_subquery()
 
 
 class SearchEntry(Base):

@@ -16,13 +16,14 @@ from sqlalchemy.orm import Session
 
 from pleura.node.findings import Visit
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs import refiling
 from pleura.node.jobs.identify import digest
 from pleura.node.jobs.lifecycle import open_jobs
 from pleura.node.search.course import Courses
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Instance, Job, Series, State, Study
+from pleura.node.storage.tables import ErasedJob, Instance, Job, Series, State, Study
 
 
 class Superseded(Exception):
@@ -116,6 +117,21 @@ class StudyLease:
         with self.database.read() as session:
             study = session.get_one(Study, self._study_id)
             return Courses.of(session, study).visits(Patient.of(study), models, without_study=study.id)
+
+    def withdrawn_result(self, job: OpenJob) -> Job | None:
+        """Return the series' withdrawn result. The PACS may still show it, so a new one must name it as replaced."""
+        withdrawn = select(Job).filter_by(series_id=job.series.id, state=State.WITHDRAWN, replaced_by_id=None)
+        return next(iter(self.database.column(withdrawn.order_by(Job.id.desc()))), None)
+
+    def find_refiled_series(self) -> None:
+        """Look for the same images under another identity, and withdraw what they gave under the earlier one."""
+        for job in self.jobs:
+            if comparisons := refiling.find_copies(self.database, self.spool, job.series):
+                with self._write() as (session, _):
+                    refiling.record_copies(session, comparisons)
+
+    def was_erased(self) -> bool:
+        return bool(self.database.column(select(ErasedJob.id).where(ErasedJob.id.in_(job.row.id for job in self.jobs))))
 
     def release(self, outcomes: Mapping[OpenJob, Outcome]) -> None:
         """Store the outcomes and give up the lease. With no outcomes, the study is queued again."""

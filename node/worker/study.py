@@ -52,10 +52,14 @@ class StudyProcessor:
             usable = sorted(self._candidates, key=lambda job: self._candidates[job][0].rank)
             for group in [[job] for job in usable] if self._settings.all_series else [usable]:
                 self._select(group)
+            self._lease.find_refiled_series()
             self._lease.release(_only_results_wait(self._outcomes))
         except Superseded:
             with suppress(Superseded):
                 self._lease.release({})
+        except Exception:
+            if not self._lease.was_erased():  # Erasing takes rows and files away in the middle of the work.
+                raise
 
     def _read_headers(self, job: OpenJob) -> None:
         """Find the job's candidate volumes, or end the job if it has none or its files are damaged."""
@@ -91,7 +95,9 @@ class StudyProcessor:
         for job in jobs:
             if chosen and self._job_of[chosen.candidate] is job:
                 self._outcomes[job] = (
-                    chosen.outcome if isinstance(chosen, CachedAnalysis) else self._write(job, chosen, replaced)
+                    chosen.outcome
+                    if isinstance(chosen, CachedAnalysis)
+                    else self._write(job, chosen, replaced or self._lease.withdrawn_result(job))
                 )
             else:
                 reasons = [selection.passed_over[each] for each in self._candidates[job]]

@@ -77,3 +77,13 @@ def test_an_unknown_job_or_folder_gets_one_sentence_and_nothing_is_created(jobs,
 def test_listing_imports_no_torch(node, tmp_path):
     script = "import sys; from pleura.cli import app; app(standalone_mode=False); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, "jobs", "list", "--data-dir", tmp_path], check=True)
+
+
+def test_a_result_is_withdrawn_with_a_reason_and_erased_only_with_consent(jobs, node):
+    assert jobs("withdraw", "2", "--reason", "Wrong").exit_code == 2
+    assert jobs("withdraw", "1", "--reason", "[red]Wrong side").exit_code == 0
+    assert "Withdrawn: [red]Wrong side" in jobs("list").stdout
+    unconfirmed = jobs("erase", "1", "--patient")
+    assert (unconfirmed.exit_code, "A100" in unconfirmed.stdout, len(node.jobs())) == (2, True, 2)
+    assert "Erased jobs: 1." in jobs("erase", "1", "--patient", "--yes").stdout
+    assert node.states() == ["refused"]
