@@ -101,7 +101,7 @@ def _pleura(case: Case) -> float:
 def _pleura_seg(case: Case) -> float:
     stack = read_stack(case.paths)
     build = partial(build_seg, stack, case.labels, case.segments, PROVENANCE)
-    time_s = seconds(lambda: save("seg", build(), identity_of(stack.header), case.folder))
+    time_s = seconds(lambda: save("seg", build(), identity_of(stack.header), case.folder / "seg.dcm"))
     case.check_seg(case.folder / "seg.dcm")
     return time_s
 

@@ -12,6 +12,7 @@ from rich.text import Text
 def findings_table(result: Mapping[str, Any]) -> Group:
     """`result` is the content of a result.json. Warnings are shown as text, never read as markup."""
     from pleura.node.findings import Findings, Status, wording
+    from pleura.node.findings.impression import impression
 
     findings = Findings.from_json(result)
     styles = {Status.MEASURED: "bold", Status.AT_LEAST: "bold", Status.NOT_ASSESSED: "yellow", None: ""}
@@ -24,4 +25,5 @@ def findings_table(result: Mapping[str, Any]) -> Group:
         table.add_row(Text(f"{'  ' * row.is_detail}{row.name}"), *cells)
 
     warnings = [Text(f"! {warning}", "yellow") for warning in findings.warnings]
-    return Group(table, *warnings, Text(f"Fluid {wording.limit(findings)}. {wording.RESEARCH_ONLY}", "dim"))
+    footnote = Text(f"Fluid {wording.limit(findings)}. {wording.RESEARCH_ONLY}", "dim")
+    return Group(table, *warnings, Text.assemble(("Impression: ", "bold"), impression(findings)), footnote)

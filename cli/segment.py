@@ -37,6 +37,9 @@ def segment(
     allow_children: Annotated[
         bool, typer.Option("--allow-children", help="Analyse patients under 18, whom the networks don't know.")
     ] = False,
+    outlines: Annotated[
+        bool, typer.Option("--outlines", help="For DICOM, also write a series with the outlines burnt in.")
+    ] = False,
 ) -> None:
     """Segment the lungs and any pleural effusion in chest CT files, with no server and no database."""
     from pleura.nets.registry import ModelError
@@ -62,7 +65,7 @@ def segment(
                     say(f"{_name(outcome, source)}: {outcome.reason}", style, stderr=True)
                     statuses.update([FAULT] if outcome.faulted else [])
                 else:
-                    statuses.add(_save_and_show(outcome, _name(outcome, source), out / _folder_name(outcome)))
+                    statuses.add(_save_and_show(outcome, _name(outcome, source), out / _folder_name(outcome), outlines))
                 bar.start()
     except (ModelError, OSError) as error:
         say(str(error), "red", stderr=True)
@@ -70,10 +73,10 @@ def segment(
     raise typer.Exit(max(statuses, default=REFUSED))
 
 
-def _save_and_show(result: Segmentation, name: str, folder: Path) -> int:
+def _save_and_show(result: Segmentation, name: str, folder: Path, outlines: bool) -> int:
     """Save a result, print its table, and return the exit status."""
     try:
-        document = result.save(folder).document
+        document = result.save(folder, outlines=outlines).document
     except Exception as error:  # Whatever is wrong with this series, the others still get their turn.
         say(f"{name}: Its results can't be written: {error}", "red", stderr=True)
         return FAULT

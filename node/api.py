@@ -39,13 +39,15 @@ class Segmentation:
     """The DICOM series that was analysed. This and `stack` are None for a NIfTI or NRRD file."""
     stack: Stack | None = field(default=None, repr=False)
 
-    def save(self, folder: str | PathLike[str]) -> Results:
-        """Write into `folder` what `pleura segment` writes for one series or volume."""
+    def save(self, folder: str | PathLike[str], *, outlines: bool = False) -> Results:
+        """Write into `folder` what `pleura segment` writes for one series or volume, with or without `--outlines`."""
         from pleura.node.results import write_results, write_volume_results
 
         if not self.stack:
             return write_volume_results(self.volume, self.labels, self.findings, Path(folder), models=self.models)
-        results = write_results(self.stack, self.labels, self.findings, Path(folder), models=self.models)
+        results = write_results(
+            self.stack, self.labels, self.findings, Path(folder), models=self.models, outlines=outlines
+        )
         if png := results.summary_png:  # Whoever analyses files may have no DICOM viewer to check the outlines in.
             with replacing(Path(folder, "summary.png")) as file:
                 file.write(png)

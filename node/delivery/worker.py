@@ -1,6 +1,7 @@
 """Sends the pending deliveries. Each destination has a thread of its own, so one that is down delays no other."""
 
 import logging
+from dataclasses import replace
 
 from sqlalchemy import Select, select
 
@@ -11,19 +12,22 @@ from pleura.node.intake.checksums import DamagedResult, check_result
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.deliveries import record_attempt
 from pleura.node.settings import Settings
+from pleura.node.settings.peers import ObjectStore
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Delivery, TransferState, now
 
 log = logging.getLogger(__name__)
 
-FILES = {"seg": "seg.dcm", "sr": "sr.dcm", "summary": "summary.dcm", "json": "result.json"}
+FILES = {"seg": "seg.dcm", "sr": "sr.dcm", "summary": "summary.dcm", "outlines": "outlines", "json": "result.json"}
 PAUSE_S = 1
 
 
 class DeliveryWorker:
     def __init__(self, destination: str, settings: Settings, database: Database, spool: Spool) -> None:
         self._destination, self._database, self._spool = destination, database, spool
-        self._sender = sender_for(settings.effective_destinations[destination], settings.dicom.ae_title)
+        peer = settings.effective_destinations[destination]
+        self._sender = sender_for(peer, settings.dicom.ae_title)
+        self._wants_plain_sr = isinstance(peer, ObjectStore) and peer.plain_sr
 
     def step(self) -> float:
         """Send the delivery that is due first, and return the seconds to wait before the next step.
@@ -64,7 +68,7 @@ class DeliveryWorker:
         try:
             if not payload.notice:
                 check_result(payload.path)
-            self._sender.send(payload)
+            self._send_in_accepted_class(payload)
         except DamagedResult as error:
             return Rejected(error)
         except (Rejected, Unavailable, OSError) as error:
@@ -73,6 +77,16 @@ class DeliveryWorker:
             log.exception("Sending to %s failed", self._destination)
             return Unavailable(f"{type(error).__name__}; see the log")
         return None
+
+    def _send_in_accepted_class(self, payload: Payload) -> None:
+        """Offer the report as a Comprehensive 3D SR, and to a destination that rejects it as a Comprehensive SR."""
+        is_sr = payload.path.name == FILES["sr"]
+        try:
+            self._sender.send(replace(payload, plain_sr=is_sr and self._wants_plain_sr))
+        except Rejected:
+            if not is_sr or self._wants_plain_sr:
+                raise
+            self._sender.send(replace(payload, plain_sr=True))
 
 
 def _state_after(failure: Exception | None) -> TransferState:

@@ -2,21 +2,30 @@
 
 import math
 from collections.abc import Iterator
+from datetime import date
 
 from pleura.node.findings import wording
 from pleura.node.findings.descriptions import ABNORMAL, EFFUSION
-from pleura.node.findings.record import Findings, Side, SideFindings, Status
+from pleura.node.findings.record import Direction, Findings, PriorMethod, Side, SideFindings, Status
 
 
 def impression(findings: Findings) -> str:
     """Gas comes first, then each effusion with the larger leading, and last the sides that have none."""
-    sides = sorted(findings.sides.items(), key=lambda each: (-(each[1].effusion_ml or 0), not each[1].effusion_reason))
-    if all(found.effusion_status is Status.NONE_DETECTED for _, found in sides):
-        fluid = ["no pleural effusion detected"]
+    sides = findings.sides
+    sentences = list(_incidental(findings))
+    if all(found.effusion_status is Status.NONE_DETECTED and not found.prior_effusion_ml for found in sides.values()):
+        sentences.append("no pleural effusion detected")
     else:
-        nouns = (EFFUSION.name, "effusion")
-        fluid = [words for (side, found), noun in zip(sides, nouns, strict=True) for words in _fluid(side, found, noun)]
-    return " ".join(f"{words[0].upper()}{words[1:]}." for words in [*_incidental(findings), *fluid])
+        first, second = sorted(sides, key=lambda side: _prominence(sides[side]), reverse=True)
+        sentences += [*_fluid(findings, first, EFFUSION.name), *_fluid(findings, second, "effusion")]
+        is_compared = any(found.has_fluid or found.prior_effusion_ml for found in sides.values())
+        if is_compared and findings.prior_method is PriorMethod.DIFFERENT:
+            sentences.append("the prior was measured by a different method")
+    return " ".join(f"{words[0].upper()}{words[1:]}." for words in sentences)
+
+
+def _prominence(found: SideFindings) -> tuple[float, bool, float]:
+    return found.effusion_ml or 0, found.effusion_status is Status.NOT_ASSESSED, found.prior_effusion_ml or 0
 
 
 def _incidental(findings: Findings) -> Iterator[str]:
@@ -27,30 +36,57 @@ def _incidental(findings: Findings) -> Iterator[str]:
                 yield f"suspected {side} {finding.name}, {amount}; confirm on the images"
 
 
-def _fluid(side: Side, found: SideFindings, noun: str) -> Iterator[str]:
+def _fluid(findings: Findings, side: Side, noun: str) -> Iterator[str]:
     """Yield what is said of one side's fluid. Only a side that is `none_detected` is called free of it."""
+    found = findings.sides[side]
     doubt = found.possible_effusion_ml and f"{_amount(found.possible_effusion_ml)} {found.possible_effusion_place}"
+    before = f"; previously {_prior(findings, found)}" if found.prior_effusion_ml else ""
     if found.effusion_status is Status.NONE_DETECTED:
-        yield f"no {side} {noun} detected"
+        yield f"no {side} {noun} detected{before}"
     elif found.effusion_ml:
         name = " ".join(filter(None, [wording.size(EFFUSION, found), side, noun]))
         amount = _amount(found.effusion_ml, found.effusion_status) + _because(found.effusion_reason)
-        yield ", ".join(filter(None, [name, wording.qualifiers(EFFUSION, found), amount]))
+        yield ", ".join(filter(None, [name, wording.qualifiers(EFFUSION, found), amount, _change(findings, found)]))
         if doubt:
             yield f"possible further {side} fluid, {doubt}, not counted"
+    elif not doubt:
+        yield f"{side} side not assessed for {noun}{_because(found.effusion_reason)}{before}"
     else:
-        if doubt:
-            yield f"possible {side} {noun}, {doubt}, indeterminate"
-        other_reason = (found.effusion_reason or "").removeprefix(wording.possible_effusion(found) or "").lstrip("; ")
-        if other_reason or not doubt:
-            yield f"{side} side not {'fully ' * bool(doubt)}assessed for {noun}{_because(other_reason)}"
+        yield f"possible {side} {noun}, {doubt}, indeterminate{before}"
+        if reason := (found.effusion_reason or "").removeprefix(wording.possible_effusion(found) or "").lstrip("; "):
+            yield f"{side} side not fully assessed{_because(reason)}"
+
+
+def _change(findings: Findings, found: SideFindings) -> str | None:
+    """Compare a side that has fluid. A result of the first releases stored no direction, and gets no clause."""
+    direction, status = found.effusion_change, found.prior_effusion_status
+    if not direction or not status:
+        return None
+    words = direction.replace("_", " ")
+    if found.prior_effusion_ml:
+        return f"{words} {'with' if direction is Direction.NOT_COMPARABLE else 'from'} {_prior(findings, found)}"
+    if direction is Direction.INCREASED:
+        return f"new since {_prior_day(findings)}"
+    return f"{status.replace('_', ' ')} on {_prior_day(findings)}"
+
+
+def _prior(findings: Findings, found: SideFindings) -> str:
+    amount = _amount(found.prior_effusion_ml or 0, found.prior_effusion_status).removeprefix("about ")
+    return f"{amount} on {_prior_day(findings)}"
+
+
+def _prior_day(findings: Findings) -> str:
+    """Name the month, since readers in different countries take the numbers of a date in different orders."""
+    digits, _, time = wording.prior_time(findings).partition(" ")
+    day = date.fromisoformat(digits)
+    return f"{day.day} {day:%B %Y}{time and f' at {time}'}"
 
 
 def _because(reason: str | None) -> str:
     return f" ({reason})" if reason else ""
 
 
-def _amount(volume_ml: float, status: Status = Status.MEASURED) -> str:
+def _amount(volume_ml: float, status: Status | None = None) -> str:
     is_bound = status is Status.AT_LEAST
     return f"{'at least' if is_bound else 'about'} {_rounded(volume_ml, down=is_bound)} mL"
 

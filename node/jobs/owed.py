@@ -30,7 +30,9 @@ def owed_items(session: Session, job: Job, destination: ActiveDestination) -> li
         return _owed_messages(session, job, destination)
     if job.replaced_by_id or job.withdrawn_at:  # It could reach a PACS after the new result.
         return []
-    return destination.objects if job.folder else []
+    # The outlines are written only while some destination lists them.
+    written = {"json", *job.result["objects"]} if job.folder and job.result else set()
+    return [each for each in destination.objects if each in written]
 
 
 def is_held(job: Job, destination: ActiveDestination) -> bool:

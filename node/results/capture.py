@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from pleura.nets.labels import LabelMap
 from pleura.node.findings import Findings
-from pleura.node.results.provenance import Provenance, derived_uid
+from pleura.node.results.provenance import Kind, Provenance, derived_uid
 from pleura.node.results.summary import draw_summary
 from pleura.node.series.stack import Stack
 
@@ -15,11 +15,9 @@ from pleura.node.series.stack import Stack
 def build_summary(stack: Stack, labels: LabelMap, findings: Findings, provenance: Provenance) -> Dataset:
     number = provenance.source_series_number
     page = draw_summary(stack.volume, labels, findings, provenance.models, series_number=number, frames=stack.frames)
-    summary = _capture(page, stack.study_uid, provenance)
+    summary = secondary_capture(page, stack.study_uid, provenance, "summary")
     # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
     summary.PatientOrientation = []
-    summary["PixelData"].VR = "OB"
-    summary.ConversionType, summary.BodyPartExamined = "WSD", "CHEST"
     # It shows no name or ID, but whoever de-identifies a study must know of a date in the pixels.
     summary.BurnedInAnnotation = "YES" if findings.prior_study_date else "NO"
     return summary
@@ -27,16 +25,20 @@ def build_summary(stack: Stack, labels: LabelMap, findings: Findings, provenance
 
 def warm_up() -> None:
     """highdicom reads 22 MB of the standard's tables for its first object, which no job should wait for."""
-    _capture(Image.new("RGB", (2, 2)), derived_uid(), Provenance("", {"lung": "none"}, None, False, None))
+    provenance = Provenance("", {"lung": "none"}, None, False, None)
+    secondary_capture(Image.new("RGB", (2, 2)), derived_uid(), provenance, "summary")
 
 
-def _capture(page: Image.Image, study_uid: str, provenance: Provenance) -> Dataset:
-    return hd.sc.SCImage(
-        np.asarray(page),
+def secondary_capture(picture: Image.Image, study_uid: str, provenance: Provenance, kind: Kind) -> Dataset:
+    image = hd.sc.SCImage(
+        np.asarray(picture),
         hd.PhotometricInterpretationValues.RGB,
         bits_allocated=8,
         coordinate_system=hd.CoordinateSystemNames.PATIENT,
         patient_orientation=("L", "P"),
         study_instance_uid=study_uid,
-        **provenance.attributes("summary"),
+        **provenance.attributes(kind),
     )
+    image["PixelData"].VR = "OB"
+    image.ConversionType, image.BodyPartExamined = "WSD", "CHEST"
+    return image

@@ -12,7 +12,8 @@ from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
 
-from pleura.node.series.attributes import iso_study_time, parse_date
+from pleura.node.series.attributes import iso_study_time, parse_date, printable_text
+from pleura.node.series.identity import is_placeholder, normalise_name
 
 UNCHANGED = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 """A PACS matches on these, so even a value that breaks the standard is kept."""
@@ -37,6 +38,15 @@ def identity_of(header: Dataset) -> Dataset:
             setattr(cleaned, keyword, issuers[:1])
     cleaned.SpecificCharacterSet = character_set or _character_set_for(cleaned)
     return cleaned
+
+
+def patient_key(header: Dataset) -> tuple[str, ...] | None:
+    """Return what all of a patient's studies share, or None if the ID and the name may be those of others too."""
+    patient_id, issuer, name = (
+        printable_text(header, key) for key in ("PatientID", "IssuerOfPatientID", "PatientName")
+    )
+    confirmation = iso_date(header.get("PatientBirthDate")) if is_placeholder(name) else normalise_name(name)
+    return (patient_id, issuer, confirmation) if confirmation and not is_placeholder(patient_id) else None
 
 
 def stand_in(study_uid: str, series_uid: str, sop_class_uid: str, sop_instance_uid: str) -> Dataset:

@@ -11,12 +11,15 @@ from typing import Any, Literal
 import highdicom as hd
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 
-Kind = Literal["summary", "seg", "sr"]
+Kind = Literal["summary", "seg", "sr", "outlines"]
 MAKER = "pleura"
 VERSION = version("pleura")
-NAMES: dict[Kind, str] = {"summary": "summary", "seg": "SEG", "sr": "report"}
+NAMES: dict[Kind, str] = {"summary": "summary", "seg": "SEG", "sr": "report", "outlines": "outlines"}
 FIRST_SERIES_NUMBER = 9001
+ALGORITHM = Code("Newcode1", "99IHE", "Processing Algorithm")
+"""The purpose that IHE AI Results gives an algorithm among the contributing equipment."""
 UID_NAMESPACE = uuid.UUID("6c1f0f0e-5b0a-4f53-9d0b-7f6a2c9e41d8")
 
 
@@ -41,6 +44,8 @@ class Provenance:
     partial: bool
     replaces: Mapping[str, Any] | None
     """The result.json of the result that this one takes the place of."""
+    patient: tuple[str, ...] = ()
+    """What the patient's other studies have in common with this one, for the tracking UIDs."""
 
     @property
     def edition(self) -> int:
@@ -53,6 +58,9 @@ class Provenance:
 
     def uid(self, name: str) -> str:
         return derived_uid(self.key, name)
+
+    def tracking_uid(self, segment_name: str) -> str:
+        return derived_uid("tracking", self.patient, segment_name)
 
     def replaced(self, kind: Kind) -> Mapping[str, Any] | None:
         return self.replaces["objects"].get(kind) if self.replaces else None
@@ -80,9 +88,9 @@ class Provenance:
     def _description(self, kind: Kind) -> str:
         """A viewer's list of series shows only the start of a description, so the marks that matter most come first."""
         old = self.replaced(kind)
+        marks = f"v{self.edition} " * (self.edition > 1) + "PARTIAL " * self.partial
         parts = [
-            f"{MAKER} {NAMES[kind]}",
-            self.partial and "PARTIAL",
+            f"{marks}{MAKER} {NAMES[kind]}",
             old and f"replaces {old['series_number']}",
             "research",
             self.source_series_number is not None and f"of series {self.source_series_number}",
@@ -99,5 +107,6 @@ class Provenance:
             software_versions=weights[:64],
             contribution_description="Research use only",
         )
+        item.PurposeOfReferenceCodeSequence = [hd.sr.CodedConcept.from_code(ALGORITHM)]  # highdicom would refuse it.
         item.DeviceUID = derived_uid("device", task, weights)
         return item

@@ -14,7 +14,13 @@ from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.wording import RESEARCH_ONLY
 from pleura.node.results.identity import blank_identity, stand_in
 from pleura.node.results.provenance import MAKER, Provenance
-from pleura.node.results.seg_frames import decimals, packed_pixels, per_frame_groups, source_references
+from pleura.node.results.seg_frames import (
+    decimals,
+    image_orientation,
+    packed_pixels,
+    per_frame_groups,
+    source_references,
+)
 from pleura.node.series.stack import Stack
 
 
@@ -61,7 +67,7 @@ def describe(label: Label, number: int, provenance: Provenance) -> hd.seg.Segmen
             f"{MAKER} {finding.task}", codes.DCM.ArtificialIntelligence, provenance.models[finding.task][:64]
         ),
         tracking_id=segment.name,
-        tracking_uid=provenance.uid(segment.name),
+        tracking_uid=provenance.tracking_uid(segment.name),
         anatomic_regions=[finding.site],
         display_color=hd.color.CIELabColor.from_rgb(*segment.rgb),
     )
@@ -73,12 +79,11 @@ def describe(label: Label, number: int, provenance: Provenance) -> hd.seg.Segmen
 
 def _tiny_source(stack: Stack) -> Dataset:
     grid = stack.volume.grid
-    row_mm, column_mm = grid.pixel_mm
     image = stand_in(stack.study_uid, stack.series_uid, CTImageStorage, stack.frames[0].sop_instance_uid)
     image.update(blank_identity())
     image.Modality, image.Rows, image.Columns = "CT", 8, 8
     image.FrameOfReferenceUID = stack.header.FrameOfReferenceUID
-    image.ImageOrientationPatient = decimals([*grid.column_step_mm / column_mm, *grid.row_step_mm / row_mm])
+    image.ImageOrientationPatient = image_orientation(grid)
     image.ImagePositionPatient, image.PixelSpacing, image.SliceThickness = [0, 0, 0], [1, 1], 1
     if stack.header.get("LossyImageCompression") == "01":
         image.LossyImageCompression = "01"

@@ -14,7 +14,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from pleura.nets.labels import Label, LabelMap
-from pleura.nets.volume import Floats
+from pleura.nets.volume import Floats, Grid
 from pleura.node.results.elements import element, raw_sequence, reference, sequence, text
 from pleura.node.series.stack import Frame
 
@@ -22,6 +22,11 @@ from pleura.node.series.stack import Frame
 def decimals(values: Sequence[float] | Floats) -> list[str]:
     """Ten digits always fit a decimal string's 16 characters. Adding zero turns -0 into 0."""
     return [f"{round(value, 9) + 0.0:.10g}" for value in np.asarray(values, float).tolist()]
+
+
+def image_orientation(grid: Grid) -> list[str]:
+    row_mm, column_mm = grid.pixel_mm
+    return decimals([*grid.column_step_mm / column_mm, *grid.row_step_mm / row_mm])
 
 
 def packed_pixels(labels: LabelMap, segments: Sequence[Label], order: Sequence[int]) -> BytesIO:

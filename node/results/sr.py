@@ -11,7 +11,9 @@ from pydicom.sr.coding import Code
 from pydicom.uid import SegmentationStorage
 
 from pleura.node.findings import Findings, SideFindings, Size, Status, wording
-from pleura.node.findings.descriptions import ABNORMAL, ML, OWN_SCHEME, SEGMENTS, Finding, Segment
+from pleura.node.findings.descriptions import ABNORMAL, EFFUSION, ML, OWN_SCHEME, SEGMENTS, Finding, Segment
+from pleura.node.findings.impression import impression
+from pleura.node.results import sr_comparison
 from pleura.node.results.elements import raw_sequence, reference, sequence, text
 from pleura.node.results.identity import blank_identity, stand_in
 from pleura.node.results.provenance import MAKER, Provenance, ascii_text
@@ -22,10 +24,15 @@ RANGE_ENDS = (
     Code("RANGELOW", OWN_SCHEME, "Lower end of the 90% range of the volume"),
     Code("RANGEHIGH", OWN_SCHEME, "Upper end of the 90% range of the volume"),
 )
-CHANGE = Code("CHANGE", OWN_SCHEME, "Change in volume since the prior study")
 SIZE = Code("246115007", "SCT", "Size")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 SIZES = {Size.SMALL: codes.SCT.Small, Size.MODERATE: codes.SCT.Moderate, Size.LARGE: codes.SCT.Large}
+LEAST_SIZES = {
+    Size.SMALL: Code("ATLEASTSMALL", OWN_SCHEME, "Small or larger"),
+    Size.MODERATE: Code("ATLEASTMODERATE", OWN_SCHEME, "Moderate or larger"),
+    Size.LARGE: codes.SCT.Large,
+}
+"""The sizes of a volume that is a lower bound."""
 PRESENCE = {
     Status.MEASURED: codes.SCT.Present,
     Status.AT_LEAST: codes.SCT.Present,
@@ -52,7 +59,7 @@ def build_sr(stack: Stack, findings: Findings, provenance: Provenance) -> Datase
     items = report[0].ContentSequence
     report[0].ContentSequence = hd.sr.ContentSequence([items[0]])
     old = provenance.replaced("sr")
-    sr = hd.sr.ComprehensiveSR(
+    sr = hd.sr.Comprehensive3DSR(
         evidence=[seg],
         content=report[0],
         is_complete=not provenance.partial,
@@ -99,11 +106,15 @@ def _groups(findings: Findings, seg: Dataset, series_uid: str, provenance: Prove
     shown = [SEGMENTS[label] for label in findings.reported_labels]
     for segment in [*shown, *(each for each in _abnormal(findings) if each not in shown)]:
         finding, found = segment.finding, findings.sides[segment.side]
-        content: dict[str, Any] = _subject(segment, provenance) | {
-            "measurements": list(_measurements(finding, found)),
-            "qualitative_evaluations": list(_evaluations(finding, found)),
-        }
+        measurements, evaluations = list(_measurements(finding, found)), list(_evaluations(finding, found))
+        is_compared = finding is EFFUSION and findings.prior_study_date
+        if is_compared:
+            measurements += sr_comparison.measurements(findings, found)
+            evaluations += sr_comparison.evaluations(found)
+        content = _subject(segment, provenance) | {"measurements": measurements, "qualitative_evaluations": evaluations}
         if segment in shown:
+            # Programs count findings by this item, so a side on which none was found must not have it.
+            content |= {"finding_category": finding.category, "finding_type": finding.type}
             source = hd.sr.SourceSeriesForSegmentation(series_uid)
             region = hd.sr.ReferencedSegment(
                 seg.SOPClassUID, seg.SOPInstanceUID, shown.index(segment) + 1, source_series=source
@@ -111,6 +122,8 @@ def _groups(findings: Findings, seg: Dataset, series_uid: str, provenance: Prove
             group: Any = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(referenced_segment=region, **content)
         else:
             group = hd.sr.MeasurementsAndQualitativeEvaluations(**content)
+        if is_compared:
+            group[0].ContentSequence.append(sr_comparison.prior_date(findings))
         comment = hd.sr.TextContentItem(codes.DCM.Comment, wording.sentence(segment, findings), CONTAINS)
         group[0].ContentSequence.append(comment)
         yield group
@@ -126,9 +139,7 @@ def _abnormal(findings: Findings) -> list[Segment]:
 def _subject(segment: Segment, provenance: Provenance) -> dict[str, Any]:
     finding = segment.finding
     return {
-        "tracking_identifier": hd.sr.TrackingIdentifier(provenance.uid(segment.name), segment.name),
-        "finding_category": finding.category,
-        "finding_type": finding.type,
+        "tracking_identifier": hd.sr.TrackingIdentifier(provenance.tracking_uid(segment.name), segment.name),
         "finding_sites": [hd.sr.FindingSite(finding.site, segment.laterality)],
         "algorithm_id": hd.sr.AlgorithmIdentification(f"{MAKER} {finding.task}", provenance.models[finding.task]),
     }
@@ -144,14 +155,13 @@ def _measurements(finding: Finding, found: SideFindings) -> Iterator[hd.sr.Measu
             if (value := finding.value(found, each.key)) is not None:
                 derivation = bound if each.follows_volume else each.derivation
                 yield hd.sr.Measurement(each.code, value, each.unit.code, derivation=derivation)
-    if (change_ml := finding.value(found, "change_ml")) is not None:
-        yield hd.sr.Measurement(CHANGE, change_ml, ML.code)
 
 
 def _evaluations(finding: Finding, found: SideFindings) -> Iterator[hd.sr.QualitativeEvaluation]:
     if finding.is_abnormal:
         yield hd.sr.QualitativeEvaluation(finding.type, PRESENCE[finding.value(found, "status")])
-    if size := SIZES.get(finding.value(found, "size")):
+    sizes = LEAST_SIZES if finding.value(found, "status") is Status.AT_LEAST else SIZES
+    if size := sizes.get(finding.value(found, "size")):
         yield hd.sr.QualitativeEvaluation(SIZE, size)
     for each in finding.qualifiers:
         if finding.value(found, each.key):
@@ -164,10 +174,10 @@ def _bound(status: Status) -> Code | None:
 
 
 def _conclusions(findings: Findings) -> hd.sr.ContainerContentItem:
-    impressions = [(codes.DCM.Impression, wording.sentence(each, findings)) for each in _abnormal(findings)]
     comments = [(codes.DCM.Comment, words) for words in (*findings.warnings, wording.RESEARCH_ONLY)]
+    texts = [(codes.DCM.Impression, impression(findings)), *comments]
     container = hd.sr.ContainerContentItem(EVALUATIONS, relationship_type=CONTAINS)
     container.ContentSequence = hd.sr.ContentSequence(
-        [hd.sr.TextContentItem(name, ascii_text(words), CONTAINS) for name, words in impressions + comments]
+        [hd.sr.TextContentItem(name, ascii_text(words), CONTAINS) for name, words in texts]
     )
     return container

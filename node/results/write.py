@@ -1,7 +1,7 @@
 """Writing a result into a folder. result.json comes last, so a folder that has one is complete."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -19,8 +19,9 @@ from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, StudyTime, Visit, with_change
 from pleura.node.findings.impression import impression
 from pleura.node.results.capture import build_summary
-from pleura.node.results.identity import identity_of, study_time_of
+from pleura.node.results.identity import identity_of, patient_key, study_time_of
 from pleura.node.results.label_file import write_label_file
+from pleura.node.results.outlines import build_outlines
 from pleura.node.results.provenance import VERSION, Kind, Provenance, derived_uid
 from pleura.node.results.seg import build_seg
 from pleura.node.results.sr import build_sr
@@ -34,13 +35,16 @@ Document = Mapping[str, Any]
 class ResultObject:
     kind: Kind
     path: Path
+    """The object's file, or the folder of a series of several."""
     sop_class_uid: str
     sop_instance_uid: str
     series_uid: str
     series_number: int
+    sop_instance_uids: tuple[str, ...] = ()
+    """All the instances of a series of several. `sop_instance_uid` is the first of them."""
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("kind", "path")}
+        return {name: value for name, value in vars(self).items() if value and name not in ("kind", "path")}
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,14 @@ def write_results(
     key: str = VERSION,
     priors: Sequence[Visit] = (),
     replaces: Document | None = None,
+    outlines: bool = False,
 ) -> Results:
     """Write seg.dcm, sr.dcm, summary.dcm and result.json, or a NIfTI label map when no SEG can refer to the stack.
 
     The same `key`, instances and models give the same UIDs, so a retry can't put a second result in the PACS.
     `priors` are the same patient's other studies, oldest first; the result's `prior_job` is the `job_id` of the one
-    that it is compared with. `replaces` is the result.json of the result whose place this one takes.
+    that it is compared with. `replaces` is the result.json of the result whose place this one takes. With
+    `outlines`, the slices with the outlines burnt in are written too, into the folder outlines.
     """
     source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, **study_time_of(stack.header)}
     findings = with_change(findings, priors, when=StudyTime.of(source), models=models).with_warnings(stack.warnings)
@@ -83,7 +89,8 @@ def write_results(
 
     instances = sorted((frame.sop_instance_uid, frame.number or 0) for frame in stack.frames)
     whole_key = derived_uid(key, stack.study_uid, stack.series_uid, instances, dict(models))
-    provenance = Provenance(whole_key, models, _series_number(stack.header), findings.ends_in_lungs, replaces)
+    patient = patient_key(stack.header) or (stack.study_uid,)
+    provenance = Provenance(whole_key, models, _series_number(stack.header), findings.ends_in_lungs, replaces, patient)
     findings = replace(findings, warnings=(*provenance.warnings(), *findings.warnings))
 
     with disable_value_validation():  # the source's UIDs must be quoted as they are, leading zeros and all
@@ -93,12 +100,18 @@ def write_results(
             "summary": build_summary(stack, labels, findings, provenance),
         }
         identity = identity_of(stack.header)
-        objects = tuple(save(kind, dataset, identity, folder) for kind, dataset in built.items())
+        objects = [save(kind, dataset, identity, folder / f"{kind}.dcm") for kind, dataset in built.items()]
+        for stale in folder.glob("outlines/[0-9][0-9][0-9].dcm"):  # An earlier run of `pleura segment` wrote it.
+            stale.unlink()
+        if outlines:
+            objects.append(
+                _save_series("outlines", build_outlines(stack, labels, findings, provenance), identity, folder)
+            )
     marks = {
         "edition": provenance.edition,
         "objects": {each.kind: each.as_json() for each in objects},
     }
-    return Results(_write_document(findings, folder, models, source | marks), objects)
+    return Results(_write_document(findings, folder, models, source | marks), tuple(objects))
 
 
 def write_volume_results(
@@ -124,12 +137,16 @@ def _series_number(header: Dataset) -> int | None:
     return int(text) if text.isdecimal() and len(text) <= 10 else None
 
 
-def save(kind: Kind, dataset: Dataset, identity: Dataset, folder: Path) -> ResultObject:
+def _save_series(kind: Kind, images: Iterable[Dataset], identity: Dataset, folder: Path) -> ResultObject:
+    saved = [save(kind, image, identity, folder / kind / f"{image.InstanceNumber:03}.dcm") for image in images]
+    return replace(saved[0], path=folder / kind, sop_instance_uids=tuple(each.sop_instance_uid for each in saved))
+
+
+def save(kind: Kind, dataset: Dataset, identity: Dataset, path: Path) -> ResultObject:
     dataset.update(identity)
     dataset.SeriesDate, dataset.SeriesTime = dataset.InstanceCreationDate, dataset.InstanceCreationTime
     # This lets pydicom write the SEG's ready-made elements as they are, without parsing them first.
     dataset.set_original_encoding(False, True, convert_encodings(identity.SpecificCharacterSet))
-    path = folder / f"{kind}.dcm"
     with replacing(path) as file:
         dataset.save_as(file, enforce_file_format=True)
     uids = (str(dataset[keyword].value) for keyword in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))

@@ -20,6 +20,7 @@ from pleura.node.grouping import grouped
 from pleura.node.search import patients
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
+from pleura.node.series.identity import is_placeholder
 from pleura.node.storage.tables import Job, Series, Study
 
 MAX_VISITS = 100
@@ -64,7 +65,7 @@ class Courses:
     def __init__(self, session: Session, patient_ids: Iterable[str]) -> None:
         is_reviewed = Job.accepted_at.is_not(None) | Job.correction_id.is_not(None)
         columns = Job.id, Study.id, Job.result, Job.measured_again, is_reviewed, *patients.COLUMNS
-        wanted = {each for each in patient_ids if not patients.is_placeholder(each)}
+        wanted = {each for each in patient_ids if not is_placeholder(each)}
         query = current_results().with_only_columns(*columns).where(Study.patient_id.in_(wanted))
         rows = session.execute(query.order_by(Study.id, Job.id))
         self._results = {row[0]: _Result(*row[:5], Patient.stated(*row[5:])) for row in rows}

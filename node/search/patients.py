@@ -1,19 +1,12 @@
 """Decides which studies belong to one patient."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
 
-from pleura.node.series.identity import normalise_name
+from pleura.node.series.identity import is_placeholder, normalise_name
 from pleura.node.storage.tables import Study
-
-PLACEHOLDER = re.compile(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test")
-
-
-def is_placeholder(id_or_name: str) -> bool:
-    return PLACEHOLDER.fullmatch(normalise_name(id_or_name)) is not None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ def normalise_name(text: str) -> str:
     return re.sub(r"[\s^,=]", "", text).casefold()
 
 
+def is_placeholder(text: str) -> bool:
+    """Whether a patient's name or ID is one that many patients may share, such as "Anonymous"."""
+    return re.fullmatch(r"0*|x+|anon.*|unknown.*|none|n/?a|noname|patient|test", normalise_name(text)) is not None
+
+
 def _is_unique(text: str) -> bool:
     """Whether `text` identifies one thing: a UID does, and so does a UUID or a hash, but "0" does not."""
     return is_uid(text) or len(text) >= 16

@@ -7,7 +7,7 @@ from pydantic import Field, FilePath, HttpUrl, SecretStr, model_validator
 
 from pleura.node.settings.base import AETitle, Folder, Port, Seconds, Section
 
-DicomObject = Literal["seg", "sr", "summary"]
+DicomObject = Literal["seg", "sr", "summary", "outlines"]
 DICOM_OBJECTS: tuple[DicomObject, ...] = ("seg", "sr", "summary")
 Notice = Literal["finished", "failed", "withdrawn", "alert", "large_effusion"]
 NOTICES: tuple[Notice, ...] = ("finished", "failed", "withdrawn", "alert", "large_effusion")
@@ -30,6 +30,12 @@ class Recipient(Peer):
     """The settings that every kind of destination has."""
 
     wait_for_acceptance: bool = False
+
+
+class ObjectStore(Recipient):
+    """A destination that takes the files of a result."""
+
+    plain_sr: bool = False
 
 
 class HttpPeer(Peer):
@@ -65,22 +71,22 @@ class DicomPeer(Peer):
     timeout_s: Seconds = 60
 
 
-class OrthancDestination(HttpPeer, Recipient):
+class OrthancDestination(HttpPeer, ObjectStore):
     kind: Literal["orthanc"] = "orthanc"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class DicomwebDestination(HttpPeer, Recipient):
+class DicomwebDestination(HttpPeer, ObjectStore):
     kind: Literal["dicomweb"] = "dicomweb"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class DicomDestination(DicomPeer, Recipient):
+class DicomDestination(DicomPeer, ObjectStore):
     kind: Literal["dicom"] = "dicom"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
 
 
-class FolderDestination(Recipient):
+class FolderDestination(ObjectStore):
     kind: Literal["folder"] = "folder"
     path: Folder
     create: bool = False

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from pleura.node.export import summaries
 from pleura.node.export.summaries import JobDetails, JobSummary
-from pleura.node.intake.checksums import check_result
+from pleura.node.intake.checksums import check_result, files_of
 from pleura.node.jobs import actions
 from pleura.node.search import course
 from pleura.node.web.access import Operator, Viewer
@@ -90,18 +90,20 @@ def run_again(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
 
 @router.get("/jobs/{job_id}/results.zip", **_gives("application/zip"))
 def download_results(site: Here, caller: Viewer, job_id: JobId) -> Response:
-    """`result.json`, and the SEG, the report and the summary image until `spool.keep_images_hours` has passed."""
+    """`result.json`, and the DICOM objects until `spool.keep_images_hours` has passed."""
     with site.database.read() as session:
         job = actions.get_job(session, job_id)
         if not job.published_at:
             raise HTTPException(404, f"Job {job_id} has no result.")
-        objects = sorted(site.spool.results(job.series.identity, job.folder).glob("*.dcm")) if job.folder else []
+        folder = site.spool.results(job.series.identity, job.folder or "")
+        objects = sorted([*folder.glob("*.dcm"), *folder.glob("outlines")]) if job.folder else []
     site.audit.opened(job_id, caller.actor, "downloaded")
     with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("result.json", json.dumps(job.result, indent=2) + "\n")
         for path in objects:
             check_result(path)
-            archive.write(path, path.name)
+            for file in files_of(path):
+                archive.write(file, file.relative_to(folder))
     return Response(content.getvalue(), media_type="application/zip", headers=_attachment(f"pleura-job-{job_id}.zip"))
 
 

@@ -13,6 +13,7 @@ from pleura.node.export import wording
 from pleura.node.findings import sizes
 from pleura.node.findings import wording as findings_wording
 from pleura.node.findings.descriptions import EFFUSION, SEGMENTS
+from pleura.node.findings.impression import impression
 
 
 def _prose(text: str) -> Markup:
@@ -34,6 +35,7 @@ _TEMPLATES.globals.update(
     findings_say=findings_wording,
     counted_size=sizes.counted_size_words,
     findings_of=findings.Findings.from_json,
+    impression_of=impression,
     effusion=EFFUSION,
     sides=list(findings.Side),
     colours={label: "#{:02x}{:02x}{:02x}".format(*segment.rgb) for label, segment in SEGMENTS.items()},

@@ -18,7 +18,7 @@ from pleura.node.findings import Visit
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs import refiling
 from pleura.node.jobs.identify import digest
-from pleura.node.jobs.lifecycle import open_jobs
+from pleura.node.jobs.lifecycle import active_destinations, open_jobs
 from pleura.node.search.course import Courses
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
@@ -132,6 +132,11 @@ class StudyLease:
 
     def was_erased(self) -> bool:
         return bool(self.database.column(select(ErasedJob.id).where(ErasedJob.id.in_(job.row.id for job in self.jobs))))
+
+    def is_wanted(self, item: str) -> bool:
+        """Whether any destination of the node lists this kind of object."""
+        with self.database.read() as session:
+            return any(item in each.objects for each in active_destinations(session))
 
     def release(self, outcomes: Mapping[OpenJob, Outcome]) -> None:
         """Store the outcomes and give up the lease. With no outcomes, the study is queued again."""

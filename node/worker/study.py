@@ -152,6 +152,7 @@ class StudyProcessor:
             key=digest(job.key, replaced.key if replaced else ""),
             priors=self._lease.priors(self._segmenter.versions),
             replaces=replaced.result if replaced else None,
+            outlines=self._lease.is_wanted("outlines"),
         )
         record_checksums(folder)
         self._lease.store_fingerprints(job, fingerprint_images(analysis.candidate, analysis.stack.volume.hu))

@@ -22,6 +22,7 @@ def test_each_side_shows_its_volume_with_its_status_and_change():
         "Change since 2024-05-01 not comparable -40 mL",
         "Lung at least 2310 mL 1980 mL",
     ]
+    assert "Impression: Moderate or larger right pleural effusion, at least 410 mL" in " ".join(lines)
     assert "Research use only" in lines[-1]
 
 

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from pleura.nets.labels import Label
 from pleura.nets.phantom import chest_phantom
 from pleura.node import Segmentation, segment
+from pleura.node.findings.impression import impression
 from pleura.node.synthetic import write_series
 from tests.browser import open_page
 from tests.deploy.screen import difference, labels_shown, picture_of, slice_shown, voxel_colours
@@ -38,7 +39,7 @@ def study(tmp_path_factory, segmenter):
         volume, _ = chest_phantom(shape=(SLICES, 128, 128), spacing_mm=(8, 3, 3), left_fluid_mm=40, right_fluid_mm=0)
         write_series(volume, folder / "ct", StudyInstanceUID=STUDY_UID)
         result = segment(folder / "ct", segmenter=segmenter)
-        result.save(folder)
+        result.save(folder, outlines=True)
         orthanc.store(list(folder.rglob("*.dcm")))
         yield Study(result, folder, url)
 
@@ -49,7 +50,7 @@ def ohif(browser, study):
     with open_page(browser) as page:
         page.goto(f"{study.viewer_url}/viewer?StudyInstanceUIDs={STUDY_UID}")
         page.get_by_role("button", name="Confirm and hide").click()
-        expect(page.locator(SERIES)).to_have_count(4)
+        expect(page.locator(SERIES)).to_have_count(5)
         # Until it has hung the CT, it would hang it over whatever was opened.
         expect(page.locator("[data-cy=viewport-overlay-bottom-right]")).to_contain_text(f"/{SLICES}")
         yield page
@@ -102,8 +103,30 @@ def test_the_report_names_each_value(ohif, study):
     left = study.result.findings.left
     viewport = open_series(ohif, "pleura report")
     expect(viewport).to_contain_text(f"Volume: {left.effusion_ml:g} cm3")
-    expect(viewport).to_contain_text(f"Impression: Left pleural effusion: {left.effusion_ml:.0f} mL")
-    expect(viewport).to_contain_text("Impression: Right pleural effusion: none detected")
+    expect(viewport).to_contain_text(f"Comment: Left pleural effusion: {left.effusion_ml:.0f} mL")
+    expect(viewport).to_contain_text(f"Impression: {impression(study.result.findings)}")
+
+
+def test_the_outlines_scroll_beside_the_source(ohif, study):
+    open_series(ohif, "Chest")
+    ohif.evaluate("commandsManager.run('setViewportGridLayout', {numRows: 1, numCols: 2})")
+    panes = ohif.locator("[data-cy=viewport-pane]")
+    expect(panes).to_have_count(2)
+    panes.last.click()
+    open_series(ohif, "pleura outlines")
+    images = [pydicom.dcmread(path) for path in sorted(study.folder.glob("outlines/*.dcm"))]
+    expect(panes.last.locator("[data-cy=viewport-overlay-bottom-right]")).to_contain_text(f"/{len(images)}")
+    ohif.evaluate("commandsManager.run('toggleSynchronizer', {type: 'imageSlice'})")
+
+    def follows(image):
+        index = study.result.volume.grid.origins_mm[:, 2].tolist().index(image.ImagePositionPatient[2])
+        panes.first.get_by_label("Image navigation scrollbar").fill(str(SLICES - 1 - index))
+        assert f"I:{image.InstanceNumber} " in panes.last.inner_text().replace("\n", "").replace("(", " (")
+        assert difference(picture_of(panes.last), Image.fromarray(image.pixel_array)) < 40
+
+    for image in (images[5], images[-5]):
+        eventually(follows, image, timeout_s=60)
+    ohif.evaluate("commandsManager.run('setViewportGridLayout', {numRows: 1, numCols: 1})")
 
 
 def test_the_viewers_server_only_reads_and_only_under_its_own_name(study):

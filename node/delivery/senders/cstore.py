@@ -1,9 +1,13 @@
 """Stores objects by C-STORE."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from io import BytesIO
+from itertools import chain
 
 import pydicom
 from pydicom.uid import (
+    Comprehensive3DSRStorage,
     ComprehensiveSRStorage,
     ExplicitVRLittleEndian,
     ImplicitVRLittleEndian,
@@ -19,7 +23,13 @@ from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.senders.dicom_status import DUPLICATE, failure
 from pleura.node.settings import peers
 
-SOP_CLASSES = {"seg": SegmentationStorage, "sr": ComprehensiveSRStorage, "summary": SecondaryCaptureImageStorage}
+SR_CLASSES = (Comprehensive3DSRStorage, ComprehensiveSRStorage)
+SOP_CLASSES = {
+    "seg": (SegmentationStorage,),
+    "sr": SR_CLASSES,
+    "summary": (SecondaryCaptureImageStorage,),
+    "outlines": (SecondaryCaptureImageStorage,),
+}
 
 
 @dataclass(frozen=True)
@@ -28,13 +38,21 @@ class CStoreSender:
     calling: str
 
     def send(self, payload: Payload) -> None:
-        dataset = pydicom.dcmread(payload.path)
-        with associate(self.peer, self.calling, _contexts(dataset.SOPClassUID)) as association:
-            status = association.send_c_store(dataset).get("Status")
-        if status is None:
-            raise Unavailable("the association broke before the answer came")
-        if status != DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
-            raise failure(status)
+        """A series goes over one association, since a PACS may take the end of one for the end of the series."""
+        datasets = (pydicom.dcmread(BytesIO(content)) for _, content in payload.files())
+        first = next(datasets)
+        # A PACS may refuse the whole association if it takes none of the classes, and that would look like an outage.
+        proposed = SR_CLASSES if first.SOPClassUID == Comprehensive3DSRStorage else (first.SOPClassUID,)
+        with associate(self.peer, self.calling, _contexts(proposed)) as association:
+            if all(each.abstract_syntax != first.SOPClassUID for each in association.accepted_contexts):
+                raise Rejected(f"it does not accept {first.SOPClassUID.name}")
+            for dataset in chain([first], datasets):
+                status = association.send_c_store(dataset).get("Status") if association.is_established else None
+                if status is None or not (status == DUPLICATE or code_to_category(status) in ("Success", "Warning")):
+                    break
+            else:
+                return
+        raise Unavailable("the association broke before the answer came") if status is None else failure(status)
 
     def check(self) -> None:
         for name in self.peer.objects:
@@ -42,8 +60,9 @@ class CStoreSender:
                 with associate(self.peer, self.calling, _contexts(SOP_CLASSES[name])):
                     pass
             except Rejected:
-                raise Rejected(f"It does not take {SOP_CLASSES[name].name}; leave {name} out of objects.") from None
+                raise Rejected(f"It does not take {SOP_CLASSES[name][-1].name}; leave {name} out of objects.") from None
 
 
-def _contexts(sop_class: str) -> list[PresentationContext]:
-    return [build_context(sop_class, syntax) for syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian)]
+def _contexts(sop_classes: Iterable[str]) -> list[PresentationContext]:
+    syntaxes = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
+    return [build_context(sop_class, syntax) for sop_class in sop_classes for syntax in syntaxes]

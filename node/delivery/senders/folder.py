@@ -19,8 +19,9 @@ class FolderSender:
         folder = self.peer.path / study / payload.job_name
         self._check_present()
         make_folder(self.peer.path)
-        make_folder(folder, mode=0o777)  # Who may read is decided by the folder above, and by the umask.
-        write_atomically(folder / payload.path.name, payload.path.read_bytes())
+        for name, content in payload.files():
+            make_folder(folder / name.parent, mode=0o777)  # The folder above and the umask decide who may read.
+            write_atomically(folder / name, content)
 
     def check(self) -> None:
         self._check_present()

@@ -15,8 +15,12 @@ class OrthancSender:
     peer: peers.OrthancDestination
 
     def send(self, payload: Payload) -> None:
+        for _, content in payload.files():
+            self._store(content)
+
+    def _store(self, content: bytes) -> None:
         headers = {"Content-Type": "application/dicom"}
-        answer = _json(call(self.peer, "POST", "/instances", data=payload.path.read_bytes(), headers=headers))
+        answer = _json(call(self.peer, "POST", "/instances", data=content, headers=headers))
         if answer.get("Status") == "FilteredOut":
             raise Rejected("a filter in Orthanc discarded it")
         if answer.get("Status") not in ("Success", "AlreadyStored"):

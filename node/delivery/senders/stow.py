@@ -20,9 +20,13 @@ class StowSender:
     peer: peers.DicomwebDestination
 
     def send(self, payload: Payload) -> None:
+        for name, content in payload.files():
+            self._store(content, read_file_meta_info(payload.path.parent / name).MediaStorageSOPInstanceUID)
+
+    def _store(self, content: bytes, sop_instance_uid: str) -> None:
         boundary = secrets.token_hex(16)
         opening, closing = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n", f"\r\n--{boundary}--\r\n"
-        body = b"".join([opening.encode(), payload.path.read_bytes(), closing.encode()])
+        body = b"".join([opening.encode(), content, closing.encode()])
         headers = {
             "Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}',
             "Accept": "application/dicom+json",
@@ -40,7 +44,7 @@ class StowSender:
             return
         if response.status_code == 409:
             raise Rejected("it answered HTTP 409")
-        if read_file_meta_info(payload.path).MediaStorageSOPInstanceUID not in answer.stored_uids:
+        if sop_instance_uid not in answer.stored_uids:
             raise Unavailable("the answer does not list the object as stored; check the URL")
 
     def check(self) -> None:

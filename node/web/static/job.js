@@ -1,5 +1,6 @@
 // A job's page and its buttons.
 
+import "./impression.js";
 import { keepLive, refresh } from "./live.js";
 import { ask } from "./node.js";
 import { SliceViewer } from "./slice-viewer.js";

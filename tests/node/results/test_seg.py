@@ -33,7 +33,9 @@ def random_grid(seed, *, regular):
 
 
 def seg_file(stack, labels, folder):
-    return save("seg", build_seg(stack, labels, list(SEGMENTS), PROVENANCE), identity_of(stack.header), folder).path
+    return save(
+        "seg", build_seg(stack, labels, list(SEGMENTS), PROVENANCE), identity_of(stack.header), folder / "seg.dcm"
+    ).path
 
 
 def assert_same_points(found_mm, grid, mask):

@@ -6,7 +6,8 @@ import pydicom
 from pydicom.sr.codedict import codes
 
 from pleura.node.findings import Findings, Status, StudyTime, Visit
-from tests.node.results.sources import DRY, GAS, UNSEEN, WET, run, speckle, stack_of, validator_errors, written
+from pleura.node.synthetic import ct_images
+from tests.node.results.sources import DRY, GAS, MODELS, UNSEEN, WET, run, speckle, stack_of, validator_errors, written
 
 
 def report(folder):
@@ -50,6 +51,9 @@ def test_a_dry_side_is_absent_and_an_unassessed_one_undetermined(tmp_path):
     assert evaluation(right, "Pleural effusion") == "Absent"
     assert evaluation(left, "Pleural effusion") == "Undetermined"
     assert numbers(right) == numbers(left) == {}
+    groups = report(tmp_path)[0].ContentSequence[-2].ContentSequence
+    found = [item.value for group in groups for item in group.ContentSequence if item.name == codes.DCM.Finding]
+    assert found == [codes.SCT.Lung], "a program that counts findings must count no effusion here"
     assert "Right pleural effusion: none detected (under " in text(tmp_path)
     assert "Left pleural effusion: not assessed (no aerated lung was found)." in text(tmp_path)
 
@@ -59,6 +63,8 @@ def test_a_cut_volume_reads_at_least(tmp_path):
     groups = report(tmp_path).get_volumetric_roi_measurement_groups()
     derivations = [group.get_measurements(name=codes.SCT.Volume)[0].derivation for group in groups]
     assert [derivation and derivation.meaning for derivation in derivations] == [None, "Minimum", None, "Minimum"]
+    assert [evaluation(group, "Size") for group in groups[2:]] == ["Moderate", "Moderate or larger"]
+    assert groups[3].get_qualitative_evaluations()[1].value != codes.SCT.Moderate
     assert "Left pleural effusion: at least 412 mL, moderate or larger." in text(tmp_path)
     assert "Left lung: at least 1500 mL." in text(tmp_path)
 
@@ -73,6 +79,45 @@ def test_the_change_and_the_warnings_are_in_the_report(tmp_path):
     assert "Research use only" in text(tmp_path)
     assert results.document["left"]["effusion_change_ml"] == -412
     assert not validator_errors(*(each.path for each in results.objects))
+
+
+def test_the_comparison_is_coded_with_its_bounds_and_the_impression_is_that_of_the_json(tmp_path):
+    cut = replace(WET, effusion_status=Status.AT_LEAST, effusion_ml=900.0)
+    prior = Visit(7, StudyTime(date(2001, 2, 3)), Findings(WET, cut), MODELS)
+    volume = speckle()[0]
+    stack = stack_of(volume, list(ct_images(volume, StudyDate="20010207")))
+    results = written(tmp_path, cut, WET, stack, priors=[prior])
+    expected = [("Increase in size", 412, None, 488, "Minimum"), ("Decrease in size", 900, "Minimum", -488, "Maximum")]
+    groups = report(tmp_path).get_volumetric_roi_measurement_groups()[2:]
+    for group, (direction, prior_ml, prior_bound, change_ml, bound) in zip(groups, expected, strict=True):
+        assert evaluation(group, "Qualitative Difference") == direction
+        coded = {
+            each.name.value: (each.value, each.unit.value, each.derivation and each.derivation.meaning)
+            for each in group.get_measurements()
+        }
+        assert [coded[name] for name in ("PRIORVOLUME", "INTERVAL", "CHANGE", "RATE")] == [
+            (prior_ml, "cm3", prior_bound),
+            (4, "d", None),
+            (change_ml, "cm3", bound),
+            (change_ml / 4, "cm3/d", bound),
+        ]
+    assert text(tmp_path).count('"Date of the prior study")="20010203"') == 2
+    assert "increased from 410 mL on 3 February 2001" in results.document["impression"]
+    assert f'"Impression")="{results.document["impression"]}"' in text(tmp_path)
+    assert not validator_errors(tmp_path / "sr.dcm")
+
+
+def test_a_findings_tracking_uid_follows_its_patient_and_no_placeholder(tmp_path):
+    def tracking_uids(**patient):
+        volume = speckle()[0]
+        written(tmp_path, DRY, WET, stack_of(volume, list(ct_images(volume, **patient))))
+        return {each.tracking_uid for each in report(tmp_path).get_volumetric_roi_measurement_groups()}
+
+    first = tracking_uids(PatientID="7", PatientName="Doe^Jane")
+    assert len(first) == 3
+    assert tracking_uids(PatientID="7", PatientName="DOE^JANE^^") == first
+    assert not tracking_uids(PatientID="7", PatientName="Doe^Jane", IssuerOfPatientID="elsewhere") & first
+    assert not tracking_uids(PatientID="ANON") & tracking_uids(PatientID="ANON")
 
 
 def test_the_evidence_is_every_image_and_the_seg(tmp_path):

@@ -31,6 +31,8 @@ def test_a_result_is_three_consistent_objects_and_a_document(tmp_path):
         assert (dataset.SOPInstanceUID, dataset.StudyInstanceUID) == (each.sop_instance_uid, stack.study_uid)
         assert is_own_result(dataset)
         assert {item.SoftwareVersions for item in dataset.ContributingEquipmentSequence} >= set(MODELS.values())
+        purpose = dataset.ContributingEquipmentSequence[0].PurposeOfReferenceCodeSequence[0]
+        assert (purpose.CodingSchemeDesignator, purpose.CodeMeaning) == ("99IHE", "Processing Algorithm")
     assert not is_own_result(stack.header)
     assert not [line for line in run("dcentvfy", *(each.path for each in results.objects)) if "Error" in line]
     assert results.summary_png.startswith(b"\x89PNG")
@@ -52,10 +54,10 @@ def test_a_replacement_names_what_it_replaces(tmp_path):
     new = written(tmp_path / "new", stack=stack, key="b", replaces=old.document)
 
     for before, after in zip(old.objects, new.objects, strict=True):
-        assert "PARTIAL" in pydicom.dcmread(before.path).SeriesDescription
+        assert pydicom.dcmread(before.path).SeriesDescription.startswith("PARTIAL pleura ")
         description = pydicom.dcmread(after.path).SeriesDescription
         assert f"replaces {before.series_number}" in description
-        assert "PARTIAL" not in description
+        assert description.startswith("v2 pleura ")
         assert after.series_number == before.series_number + 10
     reports = [pydicom.dcmread(tmp_path / name / "sr.dcm") for name in ("old", "new")]
     assert [report.CompletionFlag for report in reports] == ["PARTIAL", "COMPLETE"]
