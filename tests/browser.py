@@ -37,3 +37,8 @@ def open_page(browser, **options):
         yield context.new_page()
     elsewhere = {url.geturl() for url in asked if url.hostname and url.hostname not in OWN_HOSTS}
     assert not elsewhere, "the page asked other hosts"
+
+
+def catch_up(page):
+    """As when the user comes back to the tab, which spares waiting for the next round."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")

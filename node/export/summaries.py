@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from pleura.node.findings.alerts import Alert
 from pleura.node.search import course
-from pleura.node.storage.tables import Delivery, Event, Fetch, Job, State, TransferState
+from pleura.node.storage.tables import Delivery, Event, Fetch, Job, Review, State, TransferState
 
 documented = with_config(use_attribute_docstrings=True)
 
@@ -43,6 +43,11 @@ class JobSummary(TypedDict):
     replaces: int | None
     """The job whose result this job replaces."""
     replaced_by: int | None
+    review: Review | None
+    """How far a reader has got with its result. It is null unless that is published, and not replaced or withdrawn."""
+    accepted_at: str | None
+    accepted_by: str | None
+    """The reader who accepted the result. It is null on a node without users."""
     withdrawn_at: str | None
     withdrawal_reason: str | None
     result: dict[str, Any] | None
@@ -114,6 +119,9 @@ def _job_summary(job: Job, courses: course.Courses) -> JobSummary:
         "took_s": round((job.finished_at - job.created_at).total_seconds(), 1) if job.finished_at else None,
         "replaces": job.replaces_id,
         "replaced_by": job.replaced_by_id,
+        "review": job.review if job.published_at and not job.replaced_by_id and not job.withdrawn_at else None,
+        "accepted_at": local_time(job.accepted_at) if job.accepted_at else None,
+        "accepted_by": job.accepted_by,
         "withdrawn_at": local_time(job.withdrawn_at) if job.withdrawn_at else None,
         "withdrawal_reason": job.withdrawal_reason,
         "result": courses.present(job.id, job.result) if job.published_at and job.result else None,

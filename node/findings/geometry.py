@@ -1,7 +1,7 @@
 """Looking at a label map in patient space, whatever the orientation, tilt and steps of its grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -40,7 +40,7 @@ def pooled(regions: Sequence[Region], count: int) -> Floats:
     return np.concatenate([region.positions_mm[picked] for region, picked in zip(regions, picks, strict=True)])
 
 
-def find_runs(labels: LabelMap) -> tuple[Indices, Indices, LabelMap]:
+def find_runs(labels: Iterable[LabelMap]) -> tuple[Indices, Indices, LabelMap]:
     """The start in the flattened volume, the length and the value of each run of equal voxels within a slice."""
     starts, lengths, values = (np.concatenate(part) for part in zip(*map(_runs, labels, count()), strict=True))
     return starts, lengths, values

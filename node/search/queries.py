@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date
 
 from sqlalchemy import ColumnElement, Select, or_, select, update
-from sqlalchemy.orm import Session, contains_eager, joinedload
+from sqlalchemy.orm import Session, aliased, contains_eager, joinedload
 
 from pleura.node.findings import Findings, sizes
-from pleura.node.storage.tables import Job, SearchEntry, Series, State, Study, searchable
+from pleura.node.storage.tables import OPEN, Job, Review, SearchEntry, Series, State, Study, searchable
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,16 @@ class Filters:
     """Include only results with an effusion that counts as at least this size, on either side."""
     replaced: bool = False
     """Keep replaced and withdrawn results in a cohort, where they would count a study twice or wrongly."""
+    review: Review | None = None
+    """Include only current results with which a reader has got this far."""
 
 
 EVERY_JOB = Filters()
+HAS_REVIEW = {
+    Review.UNREVIEWED: Job.accepted_at.is_(None) & Job.correction_id.is_(None),
+    Review.CORRECTED: Job.accepted_at.is_(None) & Job.correction_id.is_not(None),
+    Review.ACCEPTED: Job.accepted_at.is_not(None),
+}
 
 
 def matching(search: str, filters: Filters, *, is_export: bool = False) -> Select[int]:
@@ -36,6 +43,8 @@ def matching(search: str, filters: Filters, *, is_export: bool = False) -> Selec
     if filters.states:
         # The `+ 0` keeps SQLite scanning the search index in order, so that it can stop at the end of a page.
         found = found.where((SearchEntry.id + 0).in_(select(Job.id).where(Job.state.in_(filters.states))))
+    if filters.review:
+        found = found.where(current_results().where(Job.id == SearchEntry.id, HAS_REVIEW[filters.review]).exists())
     if filters.since:
         found = found.where(SearchEntry.study_date >= _digits(filters.since))
     if filters.until:
@@ -83,6 +92,15 @@ def current_results() -> Select[Job]:
 def index_result(session: Session, job: Job) -> None:
     fluid = sizes.fluid_rank(Findings.from_json(job.result or {}))
     session.connection().execute(update(SearchEntry).filter_by(id=job.id).values(fluid=fluid))
+
+
+def next_unreviewed(session: Session, job_id: int) -> int | None:
+    """Return the next older result that nobody has reviewed, or else the newest. One that is being replaced is not."""
+    other = aliased(Job)
+    is_being_replaced = select(other.id).where(other.series_id == Job.series_id, other.state.in_(OPEN)).exists()
+    waiting = current_results().with_only_columns(Job.id).where(HAS_REVIEW[Review.UNREVIEWED], ~is_being_replaced)
+    first = waiting.order_by(Job.id.desc()).limit(1)
+    return session.scalar(first.where(Job.id < job_id)) or session.scalar(first.where(Job.id > job_id))
 
 
 def add_search_words(session: Session, job: Job, text: str) -> None:

@@ -61,6 +61,15 @@ OPEN = (State.RECEIVING, State.QUEUED, State.ANALYSING, State.WAITING)
 UNFINISHED = (*OPEN, State.DELIVERING)
 
 
+class Review(StrEnum):
+    """How far a reader has got with a result."""
+
+    UNREVIEWED = "unreviewed"
+    CORRECTED = "corrected"
+    """A reader has corrected it, and nobody has accepted the correction."""
+    ACCEPTED = "accepted"
+
+
 class TransferState(StrEnum):
     """The state of a delivery or a fetch."""
 
@@ -261,6 +270,10 @@ class Job(Base):
     def name(self) -> str:
         """The name of the folder in which a folder destination gets its result."""
         return f"{self.id}-{(self.key or '')[:8]}"
+
+    @property
+    def review(self) -> Review:
+        return Review.ACCEPTED if self.accepted_at else Review.CORRECTED if self.correction_id else Review.UNREVIEWED
 
     def record(self, kind: str, detail: str = "", actor: str | None = None) -> None:
         self.events.add(Event(kind=kind, detail=detail, actor=actor))

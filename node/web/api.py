@@ -2,7 +2,7 @@
 
 import json
 from io import BytesIO
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from fastapi import APIRouter, Form, HTTPException, Path, Query, Response
@@ -19,6 +19,7 @@ from pleura.node.web.site import Here, JobId
 from pleura.node.web.viewer import SliceGuide
 
 router = APIRouter(prefix="/api", tags=["Jobs"])
+PlaneName = Literal["axial", "coronal", "sagittal"]
 
 
 def _gives(media_type: str) -> dict[str, Any]:
@@ -115,10 +116,19 @@ def describe_slices(site: Here, caller: Viewer, job_id: JobId) -> SliceGuide:
 
 
 @router.get("/jobs/{job_id}/slices/{index}", **_gives("application/octet-stream"))
-def read_slice(site: Here, caller: Viewer, job_id: JobId, index: Annotated[int, Path(ge=0)]) -> Response:
+def read_slice(
+    site: Here,
+    caller: Viewer,
+    job_id: JobId,
+    index: Annotated[int, Path(ge=0)],
+    plane: Annotated[PlaneName | None, Query(description="The series' own plane, unless given.")] = None,
+    parts: Annotated[bool, Query(description="Follow the pixels by a byte for each: its part's number, or 0.")] = False,
+) -> Response:
     """Row after row, 16 bits a pixel, little-endian: HU + 1024 in the low 13 bits, and the label in the high 3."""
     site.audit.opened(job_id, caller.actor)
     slices = site.slice_cache.slices(job_id)
-    if index >= len(slices):
-        raise HTTPException(404, f"The slices of job {job_id} count from 0 to {len(slices) - 1}.")
-    return Response(slices.pixels(index).tobytes(), media_type="application/octet-stream")
+    name = plane or slices.guide["plane"]
+    if index >= (count := slices.guide["planes"][name]["count"]):
+        raise HTTPException(404, f"The slices of job {job_id} count from 0 to {count - 1}.")
+    pixels, numbers = slices.pixels(name, index)
+    return Response(pixels.tobytes() + (numbers.tobytes() if parts else b""), media_type="application/octet-stream")

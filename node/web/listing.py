@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from pleura.node.export import summaries
 from pleura.node.export.summaries import JobSummary, documented
 from pleura.node.search import queries
-from pleura.node.storage.tables import State
+from pleura.node.storage.tables import Review, State
 from pleura.node.web.access import Caller
 from pleura.node.web.site import LARGEST_ID, Site
 
@@ -45,10 +45,12 @@ class JobFilters(BaseModel):
     """Only results with an effusion of this size or larger, or a lower bound that may be."""
     replaced: bool = False
     """Keep replaced and withdrawn results, which an export and the filters by date and fluid otherwise leave out."""
+    review: Review | None = None
+    """Only current results that are `unreviewed`, `corrected` but not accepted, or `accepted`."""
 
     @property
     def filters(self) -> queries.Filters:
-        return queries.Filters(self.state, self.since, self.until, self.fluid, self.replaced)
+        return queries.Filters(self.state, self.since, self.until, self.fluid, self.replaced, review=self.review)
 
     @model_validator(mode="before")
     @classmethod

@@ -13,6 +13,7 @@ from pleura.node.web.access import Caller, Monitor, Viewer
 from pleura.node.web.chart import Chart
 from pleura.node.web.listing import ONLY_A_FORM, PageRequest, job_list
 from pleura.node.web.rendering import render
+from pleura.node.web.review import ReviewPanel
 from pleura.node.web.site import Here, JobId, Site
 from pleura.node.web.viewer import why_no_slices
 
@@ -61,6 +62,7 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
             "study_description": study.description,
             "is_unfinished": job.state in UNFINISHED,
             "has_files": bool(job.folder),
+            "review": ReviewPanel.of(session, job),
             "no_slices": why_no_slices(session, job),
             "no_retry": actions.why_not_retry(session, job),
             "no_again": actions.why_not_again(session, job),

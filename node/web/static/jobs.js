@@ -30,7 +30,7 @@ function fillIn(values) {
 }
 
 function clearFilters(text = search.value) {
-  fillIn({ search: text, state: "", fluid: "", since: "", until: "" });
+  fillIn({ search: text, state: "", fluid: "", review: "", since: "", until: "" });
 }
 
 form.addEventListener("input", ({ target }) => {

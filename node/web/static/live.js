@@ -1,6 +1,7 @@
-// Keeps a page current: fetches it again, and replaces each [data-live] part that has changed.
+// Keeps a page current: fetches it again, and replaces each [data-live] part that has changed. Then it fires
+// "refreshed" on the window.
 
-import { ask } from "./node.js";
+import { IN_BACKGROUND, ask } from "./node.js";
 
 const PAUSE_MS = 2000;
 const PATIENCE_MS = 15000;
@@ -29,7 +30,7 @@ export async function refresh({ inBackground = false } = {}) {
   const own = (pending = new AbortController());
   try {
     const signal = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]);
-    const headers = inBackground ? { "Pleura-Background": "1" } : {}; // Such a request keeps no session alive.
+    const headers = inBackground ? IN_BACKGROUND : {};
     const response = await ask(location.pathname, { ...options(), headers, signal });
     update(new DOMParser().parseFromString(await response.text(), "text/html"), inBackground);
     currentAt = new Date();
@@ -51,6 +52,7 @@ function update(page, inBackground) {
     part.replaceChildren(...fresh.childNodes);
     localiseTimes(part);
   }
+  dispatchEvent(new Event("refreshed"));
   if (focusedId && document.activeElement === document.body) {
     document.getElementById(focusedId)?.focus({ preventScroll: true });
   }

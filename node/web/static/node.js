@@ -1,5 +1,8 @@
 // Asking the node.
 
+/** The headers of a request that the user did not ask for. Such a request keeps no session alive. */
+export const IN_BACKGROUND = { "Pleura-Background": "1" };
+
 /** Gives the response, or throws an error whose message is for the user, and whose `status` is the node's if it answered. */
 export async function ask(path, options = {}) {
   let response;

@@ -5,6 +5,7 @@ and a file that could crash a codec must never be decoded in the process that re
 """
 
 from pleura.node.web.viewer.cache import SliceCache, why_no_slices
-from pleura.node.web.viewer.slices import NoSlices, SliceGuide
+from pleura.node.web.viewer.guide import SliceGuide
+from pleura.node.web.viewer.voxels import NoSlices
 
 __all__ = ["NoSlices", "SliceCache", "SliceGuide", "why_no_slices"]

@@ -1,4 +1,4 @@
-"""A cache of the headers of the results that were viewed last."""
+"""A cache of the headers and outlines of the results that were viewed last."""
 
 import threading
 from functools import lru_cache
@@ -13,7 +13,8 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs import actions
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Instance, Job
-from pleura.node.web.viewer.slices import NoSlices, Slices
+from pleura.node.web.viewer.slices import Slices
+from pleura.node.web.viewer.voxels import NoSlices
 
 KEPT_OPEN = 8
 DELETED = "The node's copy of the images was deleted after `spool.keep_images_hours`."
@@ -37,19 +38,21 @@ class SliceCache:
 
     def slices(self, job_id: int) -> Slices:
         with self._database.read() as session:
-            if reason := why_no_slices(session, actions.get_job(session, job_id)):
+            job = actions.get_job(session, job_id)
+            if reason := why_no_slices(session, job):
                 raise NoSlices(reason)
         with self._one_at_a_time:  # Parsing headers holds the GIL, which the listener needs too.
-            return self._open(job_id)
+            return self._open(job_id, str(job.folder))
 
-    def _read(self, job_id: int) -> Slices:
+    def _read(self, job_id: int, folder: str) -> Slices:
+        """The folder is part of the cache's key, since the number of an erased job can be given to another."""
         with self._database.read() as session:
             job = actions.get_job(session, job_id)
             own = select(Instance.digest).where(Instance.read_by(job))
             images = [self._spool.image(job.series.identity, str(digest)) for digest in session.scalars(own)]
-            results = self._spool.results(job.series.identity, str(job.folder))
+            results = self._spool.results(job.series.identity, folder)
             findings = Findings.from_json(job.result or {})
         check_result(results / FILES["seg"])
         if damaged_images(images):
             raise NoSlices(DAMAGED)
-        return Slices(sorted(images), results / FILES["seg"], findings)
+        return Slices(sorted(images), results / FILES["seg"], findings, self._spool)

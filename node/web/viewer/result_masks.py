@@ -1,11 +1,10 @@
-"""Looks up the masks in one of pleura's own SEGs by label and slice."""
+"""Looks up the masks in one of pleura's own SEGs by slice."""
 
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pleura.nets.labels import Label
+from pleura.nets.labels import LabelMap
 from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.series import Frame
 from pleura.node.series.seg_reader import SegReader
@@ -20,10 +19,13 @@ class ResultMasks:
         self._numbers = {by_name[each.SegmentLabel]: each.SegmentNumber for each in seg.header.SegmentSequence}
         self._frames = {label: seg.frames_of(number) for label, number in self._numbers.items()}
         self._pixels = seg.pixels
-        self.labels = list(self._numbers)
-        self.sources = {seg.source(frame): position for position, frame in enumerate(self._frames[self.labels[0]])}
+        first = next(iter(self._frames.values()))
+        self.sources = {seg.source(frame): position for position, frame in enumerate(first)}
         """Each slice that the SEG refers to, with its position among a segment's frames. All segments share it."""
 
-    def mask(self, label: Label, source: Frame) -> NDArray[np.bool_]:
-        (mask,) = self._pixels.masks(self._numbers[label], [self._frames[label][self.sources[source]]])
-        return mask
+    def labels_on(self, source: Frame) -> LabelMap:
+        labels = np.zeros(self._pixels.shape, np.uint8)
+        for label, number in self._numbers.items():
+            (mask,) = self._pixels.masks(number, [self._frames[label][self.sources[source]]])
+            np.copyto(labels, label.value, where=mask)
+        return labels

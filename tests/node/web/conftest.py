@@ -14,6 +14,10 @@ def serve(tmp_path):
 
 @pytest.fixture
 def page(page):
-    """A page that any node without users lets in."""
+    """A page that any node without users lets in. A script error or a breach of the content policy fails the test."""
     page.context.set_extra_http_headers(WITH_SECRET)
-    return page
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+    yield page
+    assert errors == []

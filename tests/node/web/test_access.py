@@ -47,7 +47,8 @@ def test_each_role_gets_its_own_routes_and_no_others(node, routes):
     assert allowed("sender") == sending | {"/docs"}
     assert allowed("monitor") == {"/metrics", "/api/health", "/health", "/docs"}
     assert allowed("operator") == {path for _, path in routes}
-    assert allowed("viewer") == allowed("operator") - sending - operating
+    reviewing = {f"/api/jobs/1/{name}" for name in ("accept", "preview", "correct")}
+    assert allowed("viewer") == allowed("operator") - sending - operating - reviewing
 
 
 def test_a_bearer_token_stands_for_its_user(node):

@@ -10,6 +10,7 @@ from pleura.nets.labels import Label
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.volume import Grid, Volume
 from pleura.node.findings.descriptions import SEGMENTS
+from pleura.node.findings.geometry import indices_at, labels_at
 from pleura.node.jobs.retention import delete_expired
 from pleura.node.results.orientation import DisplayOrientation
 from pleura.node.synthetic import ct_images
@@ -66,6 +67,16 @@ def test_the_slices_are_the_patients_own_with_the_labels_of_the_seg(serve, axes,
     assert np.array_equal((shown & 0x1FFF).astype(int) - 1024, as_shown(volume.hu))
     assert np.array_equal(shown >> 13, as_shown(labels))
     assert guide["pixel_mm"] == pytest.approx([6 if guide["plane"] == "axial" else 9.4, 5.5])
+    for name, plane in guide["planes"].items():
+        assert "".join(plane["markers"][edge] for edge in EDGES) == USUAL[name]
+        index = plane["count"] * 3 // 4
+        content = node.get(f"/api/jobs/1/slices/{index}?plane={name}&parts=true").content
+        rows, columns = np.indices((plane["rows"], plane["columns"])).reshape(2, -1, 1)
+        at_mm = plane["origins_mm"][index] + rows * plane["down_mm"] + columns * plane["right_mm"]
+        pixels, parts = np.frombuffer(content, "<u2", len(at_mm)), np.frombuffer(content, "u1", offset=2 * len(at_mm))
+        label_of = np.array([0, *(part["label"] for part in guide["parts"])])
+        assert np.array_equal(label_of[parts], pixels >> 13)
+        assert np.mean(pixels >> 13 != labels_at(labels, indices_at(volume.grid, *at_mm.T))) < 0.01 < np.mean(parts > 0)
     (fluid,) = (segment for segment in guide["segments"] if segment["slice_ml"])
     assert (fluid["label"], sum(fluid["slice_ml"])) == (
         Label.LEFT_EFFUSION,
@@ -94,7 +105,7 @@ def test_showing_slices_imports_no_torch(serve):
         "import sys, pathlib, pleura.node.service; from pleura.node.web.viewer.slices import Slices;"
         "import json; from pleura.node.findings import Findings; spool = pathlib.Path(sys.argv[1]);"
         "findings = Findings.from_json(json.loads(next(spool.rglob('result.json')).read_text()));"
-        "Slices(spool.glob('series/*/images/*'), next(spool.rglob('seg.dcm')), findings).pixels(0);"
+        "Slices(spool.glob('series/*/images/*'), next(spool.rglob('seg.dcm')), findings, None).pixels('axial', 0);"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, node.spool.root], check=True)
