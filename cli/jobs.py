@@ -104,6 +104,9 @@ def show_job(job_id: JobId, as_json: Json = False, config: Config = None, data_d
 def retry(
     job_id: JobId,
     again: Annotated[bool, typer.Option("--again", help="Analyse its series anew, replacing any result.")] = False,
+    discard_correction: Annotated[
+        bool, typer.Option("--discard-correction", help="With --again: let the networks draw over a reader's outlines.")
+    ] = False,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
@@ -111,10 +114,12 @@ def retry(
     from pleura.node.jobs import actions
     from pleura.node.storage.tables import UNFINISHED, UNSENT
 
+    if discard_correction and not again:
+        fail("--discard-correction goes with --again.", WRONG_USAGE)
     with _session(config, data_dir) as session:
         job = actions.get_job(session, job_id)
         if again:
-            job = actions.run_again(session, job, user_name())
+            job = actions.run_again(session, job, user_name(), discard_correction=discard_correction)
         else:
             actions.retry(session, job, user_name())
         has_work = job.state in UNFINISHED or any(each.state in UNSENT for each in job.deliveries)
@@ -137,6 +142,17 @@ def withdraw(
 
 
 app.command()(erase)
+
+
+@app.command()
+def accept(job_id: JobId, config: Config = None, data_dir: DataDir = None) -> None:
+    """Accept a job's result in your own name, and release it to the destinations that wait for that."""
+    from pleura.node.jobs import actions, review
+
+    with _session(config, data_dir) as session:
+        job = actions.get_job(session, job_id)
+        review.accept(session, job, user_name(), user_name())
+    print(f"The result of job {job.id} is accepted{f' by {job.accepted_by}' if job.accepted_by else ''}.")
 
 
 @app.command()

@@ -1,12 +1,13 @@
 """Segments and measures a candidate series. `pleura segment` and the worker share this code, which writes nothing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, measure
 from pleura.node.findings.coverage import FLUID_END_MM
+from pleura.node.findings.record import CorrectedSegment
 from pleura.node.grouping import grouped
 from pleura.node.refusal import Refusal
 from pleura.node.selection import ChestCoverage, select_series
@@ -33,7 +34,12 @@ class Analysis:
 
 
 def analyse(
-    candidate: Candidate, segmenter: Segment, progress: Progress | None = None, *, allow_children: bool = False
+    candidate: Candidate,
+    segmenter: Segment,
+    progress: Progress | None = None,
+    *,
+    allow_children: bool = False,
+    corrections: Sequence[CorrectedSegment] = (),
 ) -> Analysis | PassedOver:
     """Decode, check, segment and measure one candidate. If its pixels are unusable, return the refusal instead."""
     try:
@@ -42,7 +48,8 @@ def analyse(
         pixels = check_pixels(stack.volume, allow_children=allow_children, stated_adult=stated_adult)
         labels = segmenter(stack.volume, progress)
         check_no_gap_in_chest(stack.volume.grid, labels, FLUID_END_MM)
-        findings = measure(stack.volume, labels, patient_position=str(stack.header.get("PatientPosition") or ""))
+        position = str(stack.header.get("PatientPosition") or "")
+        findings = measure(stack.volume, labels, patient_position=position, corrections=corrections)
     except Refusal as refusal:
         return PassedOver(candidate.series, str(refusal), candidate.paths)
     findings = replace(findings, series_drawbacks=tuple(each.name for each in candidate.drawbacks))

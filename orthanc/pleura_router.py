@@ -1,14 +1,20 @@
-"""A plugin for Orthanc (orthanc-python) that forwards CT to pleura as it arrives.
+"""A plugin for Orthanc (orthanc-python) that forwards CT to pleura as it arrives, and readers' SEGs of it.
 
 It follows Orthanc's log of changes and keeps its place in Orthanc's database, so it catches up after either side was
 down. It needs nothing but the standard library. Its settings are the "Pleura" section of Orthanc's configuration.
+
+It also adds the one route through which the bundled viewer may write, which stores a SEG and nothing else.
 """
 
 from __future__ import annotations
 
+import base64
 import json
+import re
+import struct
 import threading
 import time
+import uuid
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -32,6 +38,11 @@ DEFAULT_NODE = {
     "AllowGet": False,
     "AllowMove": False,
 }
+SAVE_ROUTE = "/pleura/segmentations"
+SEG_CLASSES = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
+PREAMBLE_BYTES = 128
+CONTENT_CREATOR = b"\x70\x00\x84\x00PN"
+"""The start of the element Content Creator's Name, in explicit little endian."""
 
 Rule = dict[str, "str | list[str]"]
 Change = dict[str, Any]
@@ -58,6 +69,13 @@ def matches(rule: Rule, tags: dict[str, Any]) -> bool:
         )
         for keyword, patterns in rule.items()
     )
+
+
+def is_own_seg(instance: str) -> bool:
+    """pleura would ignore its own SEG, so sending it back only wastes time. Its UIDs are UUIDs of version 5."""
+    number = get(f"/instances/{instance}")["MainDicomTags"].get("SOPInstanceUID", "").removeprefix("2.25.")
+    is_derived = number.isdecimal() and int(number) < 2**128 and uuid.UUID(int=int(number)).version == 5
+    return is_derived and get(f"/instances/{instance}/simplified-tags").get("Manufacturer") == "pleura"
 
 
 class Router:
@@ -142,7 +160,8 @@ class Router:
             if change["ChangeType"] == "NewInstance":
                 by_series.setdefault(get(change["Path"])["ParentSeries"], []).append(change["ID"])
         for series, instances in by_series.items():
-            if series not in self.held and self.wants(instances[0]) and not self.send(instances):
+            wanted = [] if series in self.held else self.wanted(series, instances)
+            if wanted and not self.send(wanted):
                 if len(self.held) >= MOST_HELD:
                     raise ConnectionError("pleura turns everything away")
                 orthanc.LogWarning(f"pleura: series {series} was turned away, and will be sent again")
@@ -163,10 +182,19 @@ class Router:
     def is_stored(self, series: str) -> bool:
         return bool(json.loads(orthanc.RestApiPost("/tools/bulk-content", json.dumps({"Resources": [series]}))))
 
-    def wants(self, instance: str) -> bool:
-        """pleura's results are SEG, SR and OT, so they never go back to it."""
-        if get(f"/instances/{instance}/series")["MainDicomTags"].get("Modality") != "CT":
-            return False
+    def wanted(self, series: str, instances: list[str]) -> list[str]:
+        """Return those of a series' new instances that go to pleura: CT that fits the rules, and SEGs in its study."""
+        described = get(f"/series/{series}")
+        modality = described["MainDicomTags"].get("Modality")
+        if modality == "CT":
+            return instances if self.fits_rules(instances[0]) else []
+        if modality != "SEG":
+            return []
+        study = get(f"/studies/{described['ParentStudy']}/series")
+        ct = [each["Instances"][0] for each in study if each["MainDicomTags"].get("Modality") == "CT"]
+        return [each for each in instances if not is_own_seg(each)] if any(map(self.fits_rules, ct)) else []
+
+    def fits_rules(self, instance: str) -> bool:
         tags = get(f"/instances/{instance}/simplified-tags") if self.include or self.exclude else {}
         included = not self.include or any(matches(rule, tags) for rule in self.include)
         return included and not any(matches(rule, tags) for rule in self.exclude)
@@ -201,6 +229,55 @@ class Router:
         orthanc.SetGlobalProperty(PROPERTY, json.dumps(state))
 
 
+def save_seg(output: Any, _uri: str, **request: Any) -> None:
+    """Take a STOW-RS request of one object, and store it only if it is a SEG that joins a study which Orthanc has."""
+    if request["method"] != "POST":
+        output.SendMethodNotAllowed("POST")
+        return
+    content = only_part(request["headers"].get("content-type", ""), request["body"])
+    if content is None or not may_be_saved(content):
+        output.SendHttpStatusCode(403)
+        return
+    orthanc.RestApiPost("/instances", with_creator(content, request["headers"].get("authorization", "")))
+    output.AnswerBuffer("{}", "application/dicom+json")
+
+
+def only_part(content_type: str, body: bytes) -> bytes | None:
+    """Return the DICOM file in a body of one part. Its preamble is cleared, or Orthanc might unpack it as a zip."""
+    boundary = re.fullmatch(r'multipart/related;.*\bboundary="?([^";]+)"?.*', content_type, re.I)
+    pieces = (b"\r\n" + body).split(b"\r\n--" + boundary[1].encode()) if boundary else []
+    content = pieces[1].partition(b"\r\n\r\n")[2][PREAMBLE_BYTES:] if len(pieces) == 3 else b""
+    return bytes(PREAMBLE_BYTES) + content if content.startswith(b"DICM") else None
+
+
+def may_be_saved(content: bytes) -> bool:
+    try:
+        tags = json.loads(orthanc.CreateDicomInstance(content).GetInstanceSimplifiedJson())
+    except Exception:  # As in `succeeds`.
+        return False
+    if tags.get("SOPClassUID") not in SEG_CLASSES or tags.get("Modality") != "SEG":
+        return False
+    for found in json.loads(orthanc.RestApiPost("/tools/lookup", str(tags.get("StudyInstanceUID")))):
+        study = get(found["Path"]) if found["Type"] == "Study" else None
+        if study and study["PatientMainDicomTags"].get("PatientID", "") == (tags.get("PatientID") or ""):
+            series = [each["MainDicomTags"] for each in get(f"{found['Path']}/series")]
+            joined = [each for each in series if each.get("SeriesInstanceUID") == tags.get("SeriesInstanceUID")]
+            return all(each.get("Modality") == "SEG" for each in joined)
+    return False
+
+
+def with_creator(content: bytes, authorization: str) -> bytes:
+    """OHIF leaves the creator's name empty. Fill in the user whom Orthanc has let in, so that the result names them."""
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme != "Basic" or not json.loads(orthanc.GetConfiguration()).get("AuthenticationEnabled"):
+        return content
+    user = re.sub(rb"[^\w .@-]", b"?", base64.b64decode(credentials).partition(b":")[0][:64])
+    name = user + b" " * (len(user) % 2)
+    header, tag, pixels = content.partition(b"\xe0\x7f\x10\x00")
+    empty, filled = (CONTENT_CREATOR + struct.pack("<H", len(each)) + each for each in (b"", name))
+    return header.replace(empty, filled, 1) + tag + pixels
+
+
 running: list[tuple[Router, threading.Thread]] = []
 
 
@@ -231,3 +308,4 @@ def on_change(change: int, _level: int, _resource: str) -> None:
 
 
 orthanc.RegisterOnChangeCallback(on_change)
+orthanc.RegisterRestCallback(SAVE_ROUTE, save_seg)

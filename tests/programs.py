@@ -106,7 +106,7 @@ def viewer(orthanc, folder):
     places = {
         "/etc/pleura/viewer": folder,
         "/opt/ohif": OHIF,
-        "127.0.0.1:8042": orthanc.url.removeprefix("http://"),
+        "127.0.0.1:8042": f"127.0.0.1:{orthanc.configuration['HttpPort']}",
         "127.0.0.1:3000": f"127.0.0.1:{port}",
     }
     for name in ("debian.conf", "ohif.conf", "app-config.js"):

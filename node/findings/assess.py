@@ -1,6 +1,6 @@
 """Deciding what can be said of each side. "None detected" needs a scanned, plausible and undisputed side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ from pleura.nets.labels import Label, LabelMap, Structure
 from pleura.nets.volume import Volume
 from pleura.node.findings import uncertainty, wording
 from pleura.node.findings.appearance import airless_border_share, is_loculated
+from pleura.node.findings.correction import SMALLEST_DRAWN_ML, corrected_labels, credits
 from pleura.node.findings.coverage import TIP_CM2, TOUCH_CM2, Cut, find_cuts, hidden_ml
 from pleura.node.findings.descriptions import FINDINGS, Finding
 from pleura.node.findings.fluid import greatest_depth, mean_hu, size_by_share
@@ -15,31 +16,36 @@ from pleura.node.findings.geometry import SAMPLES, find_regions, pooled
 from pleura.node.findings.hemithorax import CONTENTS, Hemithorax
 from pleura.node.findings.plausibility import looks_like_fluid, require_chest, why_implausible
 from pleura.node.findings.possible_effusion import find_possible_effusion
-from pleura.node.findings.record import Findings, Side, SideFindings, Size, Status
+from pleura.node.findings.record import CorrectedSegment, Findings, Side, SideFindings, Size, Status
 
 CUTS_OFF = "the scan cuts off the lung's"
 
 
-def measure(volume: Volume, labels: LabelMap, *, patient_position: str = "") -> Findings:
+def measure(
+    volume: Volume, labels: LabelMap, *, patient_position: str = "", corrections: Sequence[CorrectedSegment] = ()
+) -> Findings:
     """Measure each side of a label map, and decide how sure each measurement is.
 
     `patient_position` is DICOM's, such as HFS, or empty when it is not known. Raises `Refusal` when this is no chest.
+    The segments in `corrections` are a reader's, so only the scan's edge can make them uncertain.
     """
     regions = find_regions(volume, labels)
     halves = [Hemithorax(side, regions) for side in Side]
     present = [structure for structure in CONTENTS if any(half[structure].volume_ml for half in halves)]
     cuts = find_cuts(volume, labels, present)
     require_chest(halves, is_cut=any(cut.total_cm2 > TOUCH_CM2 for cut in cuts.values()))
-    sides = [_SideAssessment(volume, labels, half, cuts, patient_position.strip().upper()) for half in halves]
+    position, corrected = patient_position.strip().upper(), corrected_labels(corrections)
+    sides = [_SideAssessment(volume, labels, half, cuts, position, corrected) for half in halves]
     right, left = (side.findings() for side in sides)
     ends_in_lungs = any(side.lung_space_cut.end_slices_cm2 > TOUCH_CM2 for side in sides)
     partial = ["Partial result: the series ends inside the lungs."] if ends_in_lungs else []
     return Findings(
         right,
         left,
-        warnings=(*partial, *sides[0].warnings(right), *sides[1].warnings(left)),
+        warnings=(*partial, *credits(corrections), *sides[0].warnings(right), *sides[1].warnings(left)),
         complete=not any(side.lost_parts for side in sides),
         ends_in_lungs=ends_in_lungs,
+        corrections=tuple(corrections),
         regions=regions,
     )
 
@@ -51,6 +57,10 @@ class _SideAssessment:
     hemithorax: Hemithorax
     cuts: Mapping[Label, Cut]
     patient_position: str
+    corrected: Collection[Label]
+
+    def is_corrected(self, structure: Structure) -> bool:
+        return self.hemithorax.side.label(structure) in self.corrected
 
     @property
     def lung_space_cut(self) -> Cut:
@@ -73,7 +83,7 @@ class _SideAssessment:
         side = self.hemithorax.side
         name = side.capitalize()
         for finding in FINDINGS:
-            if finding.caveat and finding.value(found, "ml"):
+            if finding.caveat and finding.value(found, "ml") and not self.is_corrected(finding.structure):
                 yield f"{finding.on(side).name}, {wording.volume(finding, found)}: {finding.caveat}."
         if found.effusion_reason:
             outcome = "may be larger than measured" if found.has_fluid else "not assessed"
@@ -90,7 +100,7 @@ class _SideAssessment:
     def _volume_and_status(self, finding: Finding) -> dict[str, Any]:
         """What every finding has: a volume, which is a lower bound if the scan cuts it."""
         volume_ml = self.hemithorax[finding.structure].volume_ml
-        if volume_ml < finding.smallest_ml:
+        if volume_ml < (SMALLEST_DRAWN_ML if self.is_corrected(finding.structure) else finding.smallest_ml):
             volume_ml, status = 0.0, Status.NONE_DETECTED
         else:
             is_cut = self.cuts[self.hemithorax.side.label(finding.structure)].parts(TOUCH_CM2)
@@ -119,7 +129,9 @@ class _SideAssessment:
 
     def _why_fluid_may_be_missed(self, found: SideFindings) -> str | None:
         # Even a lost apex counts: fluid can lie in pockets, with dry slices between them.
-        return f"{CUTS_OFF} {self.lost_parts}" if self.lost_parts else why_implausible(self.hemithorax, found)
+        if self.lost_parts:
+            return f"{CUTS_OFF} {self.lost_parts}"
+        return None if self.is_corrected(Structure.EFFUSION) else why_implausible(self.hemithorax, found)
 
     def _with_range(self, found: SideFindings) -> SideFindings:
         """The range of a lower bound is that of the fluid that was seen, since the rest can't be estimated."""
@@ -142,9 +154,8 @@ class _SideAssessment:
         found = replace(
             found,
             effusion_hu=None if attenuation is None else round(attenuation, 1),
-            effusion_mass_like=uncertainty.is_mass_like(
-                border_share, disputed_ml / (disputed_ml + fluid_ml), attenuation
-            ),
+            effusion_mass_like=not self.is_corrected(Structure.EFFUSION)
+            and uncertainty.is_mass_like(border_share, disputed_ml / (disputed_ml + fluid_ml), attenuation),
         )
         if self.lost_parts:
             return found

@@ -93,5 +93,5 @@ def _amount(volume_ml: float, status: Status | None = None) -> str:
 
 def _rounded(volume_ml: float, *, down: bool = False) -> int:
     """A volume's range is over 12 mL and 13% to either side, so it supports tens, and from a litre only hundreds."""
-    step_ml = 100 if volume_ml >= 1000 else 10
+    step_ml = 100 if volume_ml >= 1000 else 10 if volume_ml >= 10 else 1  # Only a reader outlines so little.
     return step_ml * math.floor(volume_ml / step_ml + (0 if down else 0.5))

@@ -1,6 +1,7 @@
 """A label map in a compact form, which the node stores so that it can be corrected and measured again."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from pleura.nets.labels import Label, LabelMap
+from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.geometry import Indices, find_runs
 
 
@@ -37,8 +39,11 @@ class Outlines:
     def labels(self) -> LabelMap:
         return np.repeat(self.values, self.lengths).reshape(self.shape)
 
-    def checksum(self, label: Label) -> int | None:
-        """Return a number that depends on this label's voxels alone, or None if it has none."""
-        own = self.values == label.value
-        runs = np.concatenate([self.lengths.cumsum()[own], self.lengths[own]])
-        return zlib.crc32(runs.astype("<u8").tobytes()) if own.any() else None
+    def has(self, label: Label) -> bool:
+        return label.value in self.values
+
+    def checksums(self, labels: Iterable[Label]) -> dict[str, int]:
+        """Return, by the segment's name, a number that depends on that label's voxels alone. Leave out empty ones."""
+        runs = np.column_stack([self.lengths.cumsum(), self.lengths]).astype("<u8")
+        own = {SEGMENTS[label].name: runs[self.values == label.value] for label in labels}
+        return {name: zlib.crc32(each.tobytes()) for name, each in own.items() if len(each)}

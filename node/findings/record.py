@@ -129,6 +129,19 @@ def _from_json(name: str, value: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class CorrectedSegment:
+    """The record that a reader changed or removed one segment."""
+
+    segment: str
+    """Its name, such as "Left pleural effusion"."""
+    author: str | None
+    """None if the node has no users, so that nobody signed in."""
+    at: str
+    """The time, as in ISO 8601."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class Findings:
     right: SideFindings
     left: SideFindings
@@ -150,6 +163,8 @@ class Findings:
     """The names of the series' drawbacks, such as "expiration"."""
     lung_air_ml: float | None = None
     """A rough measure of the breath, by thresholds and not by the networks, for comparing the study's series."""
+    corrections: tuple[CorrectedSegment, ...] = ()
+    """What readers have corrected, oldest first."""
     regions: Mapping[Label, Region] = field(default_factory=dict, repr=False, compare=False)
     """Where each label lies, for drawing it. This is not stored."""
 
@@ -184,7 +199,7 @@ class Findings:
     def as_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, regions={}))
         del stored["regions"]
-        return stored | {"warnings": list(self.warnings), "series_drawbacks": list(self.series_drawbacks)}
+        return stored | {name: list(stored[name]) for name in ("warnings", "series_drawbacks", "corrections")}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -192,6 +207,7 @@ class Findings:
         known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         known.update({side.value: SideFindings.from_json(stored[side]) for side in Side})
         known.update({name: tuple(stored.get(name, ())) for name in ("warnings", "series_drawbacks")})
+        known["corrections"] = tuple(CorrectedSegment(**each) for each in stored.get("corrections", ()))
         known["prior_method"] = PriorMethod(stored["prior_method"]) if stored.get("prior_method") else None
         return cls(**known)
 

@@ -11,7 +11,18 @@ from pleura.node.jobs.deliveries import retry_unsent, send_to
 from pleura.node.jobs.lifecycle import active_destinations, newest_job, next_job, reopen
 from pleura.node.search.queries import Filters, current_results, matching
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import OPEN, UNSENT, ActiveDestination, ErasedJob, Event, Fetch, Instance, Job, State
+from pleura.node.storage.tables import (
+    OPEN,
+    UNSENT,
+    ActiveDestination,
+    ErasedJob,
+    Event,
+    Fetch,
+    Instance,
+    Job,
+    State,
+    Study,
+)
 
 IMAGES_DELETED = "The images of this series have been deleted; send it again, or use `pleura jobs submit`."
 TO_REMAKE_FILES = "For a new result, send or submit the study again, and then use `pleura jobs retry JOB --again`."
@@ -137,18 +148,34 @@ def why_not_again(session: Session, job: Job) -> str | None:
     return f"Job {latest.id}, of the same series, is still {latest.state}." if latest.state in OPEN else None
 
 
-def run_again(session: Session, job: Job, actor: str) -> Job:
-    """Have the series analysed with the current weights, even if the study has a result. Return the job for that."""
+def run_again(session: Session, job: Job, actor: str, *, discard_correction: bool = False) -> Job:
+    """Have the series analysed with the current weights, even if the study has a result. Return the job for that.
+
+    If a reader has corrected the result, their outlines are measured again instead, unless `discard_correction` is set.
+    """
     if objection := why_not_again(session, job):
         raise Declined(objection)
     latest = newest_job(session, job.series) or job
     again = next_job(session, latest) if latest.published_at else latest
     again.revision, again.requested, again.fetched = latest.revision + 1, True, latest.fetched
+    _settle_correction(session, again, discard_correction, actor)
     reopen(again)
     again.series.study.complete = True
     again.record("run again", actor=actor)
     session.flush()
     return again
+
+
+def _settle_correction(session: Session, again: Job, discard: bool, actor: str) -> None:
+    corrected = current_results().where(Study.id == again.series.study_id, Job.correction_id.is_not(None))
+    standing = session.scalar(corrected.order_by(Job.series_id != again.series.id, Job.id.desc()).limit(1))
+    if discard:
+        again.correction_id = again.accepted_at = again.accepted_by = None
+    if standing and discard:
+        again.discards_correction_id = standing.correction_id
+        again.record("correction discarded", f"of job {standing.id}", actor=actor)
+    elif standing and standing.series is again.series:
+        again.correction_id = standing.correction_id
 
 
 def submit(session: Session, archive: str, study_uids: Collection[str], actor: str) -> int:

@@ -7,7 +7,7 @@ from datetime import date
 from pydicom import Dataset
 
 from pleura.node.intake.spool import Arrival
-from pleura.node.results import is_own_result
+from pleura.node.results.unchanged import is_unchanged_result
 from pleura.node.series import read_header
 from pleura.node.series.attributes import Attributes, printable_text
 from pleura.node.series.header_values import series_values, study_values
@@ -40,7 +40,7 @@ def identify(arrival: Arrival) -> ReceivedImage:
         content = hashlib.file_digest(file, "sha256").hexdigest()
     try:
         header = read_header(arrival.path)
-        own_result = is_own_result(header)
+        own_result = is_unchanged_result(arrival.path, header)
     except Exception:  # A refusal, or a value that pydicom can't parse.
         header, own_result = Dataset(), False
 

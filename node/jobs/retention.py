@@ -6,6 +6,7 @@ from sqlalchemy import exists, select, update
 
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.erasure import delete_rows
+from pleura.node.jobs.waiting_segs import has_waiting_seg
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import (
@@ -28,6 +29,7 @@ def delete_expired(database: Database, spool: Spool, settings: Settings) -> None
     """Delete the files of series that have been idle for `keep_images_hours`. The rows stay. Hold `locked_spool`."""
     hours = settings.spool.keep_images_hours
     needed = exists().where(Job.series_id == Series.id, Job.state.in_(UNFINISHED))
+    needed |= has_waiting_seg(Series.study_id.expression)
     expired = select(Series).where(Series.idle_since <= now() - timedelta(hours=hours), ~needed)
     for series_id in database.column(expired.with_only_columns(Series.id).limit(BATCH)):
         # Clear the references, then delete the files, then mark the series. After a crash all three are repeated.

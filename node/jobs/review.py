@@ -83,18 +83,23 @@ def correct(
         SEGMENTS[label].name: checked_reason(reason, "rejecting a finding", LONGEST_REASON)
         for label, reason in (reasons or {}).items()
     }
+    outlines, names = Outlines.of(labels), [SEGMENTS[label].name for label in segments]
+    drawn, shown = outlines.checksums(segments), job.outline_checksums
+    if shown and not stated and all(drawn.get(name) == shown.get(name) for name in names):
+        raise Declined(f"These outlines are those of job {job.id}; accept its result instead.")
     earlier = session.get(Correction, job.correction_id) if job.correction_id else None
     new = next_job(session, job)
+    new.revision += 1
     session.flush()
     correction = Correction(
         job_id=new.id,
         corrected_id=job.id,
         original_id=earlier.original_id if earlier else job.id,
         author=author,
-        segments=[SEGMENTS[label].name for label in segments],
+        segments=names,
         reasons=stated,
         seg_digest=seg_digest,
-        outlines=Outlines.of(labels).to_bytes(),
+        outlines=outlines.to_bytes(),
     )
     session.add(correction)
     session.flush()

@@ -12,6 +12,7 @@ from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_outcomes
 from pleura.node.jobs.queue import Queue
 from pleura.node.jobs.retention import delete_expired, erase_expired
+from pleura.node.jobs.waiting_segs import resume_waiting_segs
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.lock import locked_spool
@@ -61,6 +62,7 @@ class Scheduler:
         if time.monotonic() >= self._expiry_due:
             has_more = erase_expired(database, settings)
             self._expiry_due = time.monotonic() + (MAINTENANCE_EVERY_S if has_more else EXPIRY_EVERY_S)
+        resume_waiting_segs(database, settings)
         queue_studies(database, self._queue, settings, moment)
         if publish_outcomes(database, settings, moment, self._listening_since):
             self._on_published()

@@ -1,5 +1,6 @@
 """The segmentation: binary, on exactly the source's grid, with a frame for every slice of every segment."""
 
+import zlib
 from collections.abc import Sequence
 
 import highdicom as hd
@@ -21,6 +22,7 @@ from pleura.node.results.seg_frames import (
     per_frame_groups,
     source_references,
 )
+from pleura.node.results.unchanged import checksum_comment
 from pleura.node.series.stack import Stack
 
 
@@ -50,7 +52,8 @@ def build_seg(stack: Stack, labels: LabelMap, segments: Sequence[Label], provena
     for element in (per_frame, *source_references(stack.frames, stack.series_uid)):
         seg[element.tag] = element
     seg.Rows, seg.Columns, seg.NumberOfFrames = grid.rows, grid.columns, len(segments) * len(frames)
-    seg.add_new("PixelData", "OB", packed_pixels(labels, segments, order))
+    seg.add_new("PixelData", "OB", pixels := packed_pixels(labels, segments, order))
+    seg.ImageComments = checksum_comment(seg, zlib.crc32(pixels.getbuffer()))
     return seg
 
 

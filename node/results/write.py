@@ -18,6 +18,7 @@ from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.findings import Findings, StudyTime, Visit, with_change
 from pleura.node.findings.impression import impression
+from pleura.node.results.authors import name_authors, verify
 from pleura.node.results.capture import build_summary
 from pleura.node.results.identity import identity_of, patient_key, study_time_of
 from pleura.node.results.label_file import write_label_file
@@ -74,6 +75,7 @@ def write_results(
     priors: Sequence[Visit] = (),
     replaces: Document | None = None,
     outlines: bool = False,
+    verified_by: str | None = None,
 ) -> Results:
     """Write seg.dcm, sr.dcm, summary.dcm and result.json, or a NIfTI label map when no SEG can refer to the stack.
 
@@ -81,6 +83,7 @@ def write_results(
     `priors` are the same patient's other studies, oldest first; the result's `prior_job` is the `job_id` of the one
     that it is compared with. `replaces` is the result.json of the result whose place this one takes. With
     `outlines`, the slices with the outlines burnt in are written too, into the folder outlines.
+    `verified_by` is a signed-in reader who has accepted these outlines.
     """
     source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, **study_time_of(stack.header)}
     findings = with_change(findings, priors, when=StudyTime.of(source), models=models).with_warnings(stack.warnings)
@@ -99,6 +102,9 @@ def write_results(
             "sr": build_sr(stack, findings, provenance),
             "summary": build_summary(stack, labels, findings, provenance),
         }
+        name_authors(built["seg"], built["sr"], findings.corrections)
+        if verified_by:
+            verify(built["sr"], verified_by, stack.header)
         identity = identity_of(stack.header)
         objects = [save(kind, dataset, identity, folder / f"{kind}.dcm") for kind, dataset in built.items()]
         for stale in folder.glob("outlines/[0-9][0-9][0-9].dcm"):  # An earlier run of `pleura segment` wrote it.

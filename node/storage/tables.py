@@ -299,7 +299,7 @@ class Correction(Base):
     seg_digest: Mapped[str | None]
     """The SHA-256 of the SEG that it came in. It is None if it was made in the dashboard."""
     outlines: Mapped[bytes] = mapped_column(deferred=True)
-    """Stored `Outlines`: the reader's label map at first, and the result's whole one once a worker has measured it."""
+    """Stored `Outlines`: the label map as the reader gave it, on the grid of the series."""
 
 
 class ErasedJob(Base):

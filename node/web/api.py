@@ -83,10 +83,16 @@ def retry(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
 
 
 @router.post("/jobs/{job_id}/run-again")
-def run_again(site: Here, caller: Operator, job_id: JobId) -> JobSummary:
-    """Analyse the series with the current weights, replacing the study's result. Gives the job that will do it."""
+def run_again(site: Here, caller: Operator, job_id: JobId, discard_correction: bool = False) -> JobSummary:
+    """Analyse the series with the current weights, replacing the study's result. Gives the job that will do it.
+
+    A reader's outlines are kept and measured again, unless `discard_correction` is true.
+    """
     with site.database.write() as session:
-        return summaries.job_summary(actions.run_again(session, actions.get_job(session, job_id), caller.actor))
+        job = actions.get_job(session, job_id)
+        return summaries.job_summary(
+            actions.run_again(session, job, caller.actor, discard_correction=discard_correction)
+        )
 
 
 @router.get("/jobs/{job_id}/results.zip", **_gives("application/zip"))

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from pleura.node.export.summaries import documented
 from pleura.node.intake.spool import Draft, Spool
-from pleura.node.results import is_own_result
+from pleura.node.results.unchanged import is_unchanged_result
 from pleura.node.series import read_header
 from pleura.node.series.dicom_file import is_dicom
 from pleura.node.series.identity import is_uid
@@ -91,7 +91,7 @@ class _UploadReceiver:
             header = read_header(draft.path)
             if "DirectoryRecordSequence" in header:
                 return "the index of a CD"
-            if is_own_result(header):
+            if is_unchanged_result(draft.path, header):
                 return "a result of pleura's own"
             study_uid = str(header.get("StudyInstanceUID"))
         except Exception:  # A damaged file is stored, so that its job can report the damage.

@@ -23,7 +23,7 @@ from pleura.node.search.course import Courses
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import ErasedJob, Instance, Job, Series, State, Study
+from pleura.node.storage.tables import Correction, ErasedJob, Instance, Job, Series, State, Study
 
 
 class Superseded(Exception):
@@ -34,7 +34,8 @@ class Superseded(Exception):
 class Outcome:
     """What a worker decided for one job. Each field is stored in the attribute of `Job` that has the same name."""
 
-    next_state: State
+    next_state: State | None
+    """None leaves the job of a SEG waiting, as `jobs.waiting_segs` describes."""
     reason: str = ""
     awaits_more: bool = False
     whole: bool = False
@@ -42,6 +43,7 @@ class Outcome:
     result: dict[str, Any] | None = None
     folder: str | None = None
     replaces_id: int | None = None
+    outline_checksums: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +140,10 @@ class StudyLease:
         with self.database.read() as session:
             return any(item in each.objects for each in active_destinations(session))
 
+    def correction(self, correction_id: int) -> Correction:
+        with self.database.read() as session:
+            return session.get_one(Correction, correction_id)
+
     def release(self, outcomes: Mapping[OpenJob, Outcome]) -> None:
         """Store the outcomes and give up the lease. With no outcomes, the study is queued again."""
         with self._write() as (session, study):
@@ -150,7 +156,8 @@ class StudyLease:
                 for name, value in asdict(outcome).items():
                     setattr(job, name, value)
                 job.state, job.crashes = State.WAITING, 0
-                job.key, job.last_instance_id = snapshot.key, snapshot.last_instance_id
+                if outcome.next_state:
+                    job.key, job.last_instance_id = snapshot.key, snapshot.last_instance_id
                 if outcome.awaits_more and not outcome.reason:
                     job.reason = "The series lacks slices or ends inside the lungs, so more may be on their way."
                 if outcome.result and job.awaits_corrections:

@@ -1,15 +1,18 @@
 """Processes one study in a worker: reads its headers, selects and analyses a series, and gives each job an outcome."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pleura.node.analysis import Analysis, analyse
-from pleura.node.durable import make_folder
+from pleura.node.durable import make_folder, write_atomically
 from pleura.node.findings import Findings
+from pleura.node.findings.outlines import Outlines
 from pleura.node.intake.checksums import damaged_images, record_checksums
 from pleura.node.jobs.identify import digest
+from pleura.node.jobs.waiting_segs import MODALITY
+from pleura.node.refusal import Refusal
 from pleura.node.results import write_results
 from pleura.node.selection import ChestCoverage, PublishedResult, is_whole, select_series
 from pleura.node.series import Candidate, PassedOver, discover
@@ -17,12 +20,18 @@ from pleura.node.series.dicom_file import UNREADABLE
 from pleura.node.series.fingerprint import fingerprint_images
 from pleura.node.series.limits import INFLATES_TOO_FAR, MIN_SLICES
 from pleura.node.settings.schema import AnalysisSettings
-from pleura.node.storage.tables import Job, State
+from pleura.node.storage.tables import Correction, Job, State
 from pleura.node.worker.inference import CheckedSegmenter
 from pleura.node.worker.lease import OpenJob, Outcome, StudyLease, Superseded
+from pleura.node.worker.measuring_again import DAMAGED, LABELS_FILE, DamagedImages, MeasuredSeries, sources_of
+from pleura.node.worker.received_seg import take_segs
 
 DELETED = "Some of its images were deleted after spool.keep_images_hours; send the whole series again."
-DAMAGED = "The node's disk has damaged or lost {} of its {} images; check the disk, and send the series again."
+CORRECTED = (
+    "Passed over: a reader has corrected the study's result, in job {}. "
+    "To replace it with the networks' own, use `pleura jobs retry {} --again --discard-correction`."
+)
+OUTDATED = "The result that it corrects has been replaced or withdrawn since."
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,13 @@ class StudyProcessor:
         try:
             self._lease.begin(self._segmenter.versions)
             for job in self._lease.jobs:
-                self._read_headers(job)
+                if job.series.modality == MODALITY:
+                    self._start_work_on(job)
+                    self._outcomes[job] = take_segs(self._lease, job)
+                elif job.row.correction_id:
+                    self._measure_correction(job, job.row.correction_id)
+                else:
+                    self._read_headers(job)
             usable = sorted(self._candidates, key=lambda job: self._candidates[job][0].rank)
             for group in [[job] for job in usable] if self._settings.all_series else [usable]:
                 self._select(group)
@@ -60,6 +75,30 @@ class StudyProcessor:
         except Exception:
             if not self._lease.was_erased():  # Erasing takes rows and files away in the middle of the work.
                 raise
+
+    def _measure_correction(self, job: OpenJob, correction_id: int) -> None:
+        """Apply the correction to the result that it was made on, or measure again a result that has it already."""
+        self._start_work_on(job)
+        correction = self._lease.correction(correction_id)
+        for result in self._lease.published:
+            if result.correction_id == correction.id or result.id == correction.corrected_id:
+                self._measure_again(job, result, correction if result.id == correction.corrected_id else None)
+                return
+        self._outcomes[job] = Outcome(State.REFUSED, OUTDATED)
+
+    def _measure_again(self, job: OpenJob, result: Job, correction: Correction | None = None) -> None:
+        """Give the job a result with the outlines of an earlier one, which it replaces."""
+        measured = MeasuredSeries(self._lease, result)
+        job = replace(job, last_instance_id=measured.last_instance_id)
+        try:
+            again = measured.measure(self._segmenter, correction)
+        except Refusal as refusal:
+            self._outcomes[job] = Outcome(State.REFUSED, str(refusal))
+        except DamagedImages as damage:
+            self._outcomes[job] = Outcome(State.FAILED, str(damage))
+        else:
+            outcome = self._write(job, again.analysis, result, again.models)
+            self._outcomes[job] = replace(outcome, reason="", awaits_more=False)
 
     def _read_headers(self, job: OpenJob) -> None:
         """Find the job's candidate volumes, or end the job if it has none or its files are damaged."""
@@ -83,8 +122,9 @@ class StudyProcessor:
 
     def _select(self, jobs: Sequence[OpenJob]) -> None:
         """Give at most one of these jobs a result, and each of the others the reason why it has none."""
+        if replaced := self._result_to_replace(jobs):
+            jobs = self._allowed_to_replace(replaced, jobs)
         candidates = [each for job in jobs for each in self._candidates[job]]
-        replaced = self._result_to_replace(jobs)
         selection = select_series(
             candidates,
             self._analyse,
@@ -97,7 +137,9 @@ class StudyProcessor:
                 self._outcomes[job] = (
                     chosen.outcome
                     if isinstance(chosen, CachedAnalysis)
-                    else self._write(job, chosen, replaced or self._lease.withdrawn_result(job))
+                    else self._write(
+                        job, chosen, replaced or self._lease.withdrawn_result(job), self._segmenter.versions
+                    )
                 )
             else:
                 reasons = [selection.passed_over[each] for each in self._candidates[job]]
@@ -108,11 +150,25 @@ class StudyProcessor:
         own = [each for each in self._lease.published if any(each.series_id == job.series.id for job in jobs)]
         return next(iter(own if self._settings.all_series else own + self._lease.published), None)
 
+    def _allowed_to_replace(self, result: Job, jobs: Sequence[OpenJob]) -> list[OpenJob]:
+        """Pass over the jobs that would override a reader's correction unasked, and return the others."""
+        pending = [
+            job.row.id
+            for job, outcome in self._outcomes.items()
+            if outcome.replaces_id == result.id and job.row.correction_id
+        ]
+        for job in jobs:
+            if pending or result.correction_id not in (None, job.row.discards_correction_id):
+                self._outcomes[job] = Outcome(
+                    State.PASSED_OVER, CORRECTED.format(max([result.id, *pending]), job.row.id)
+                )
+        return [job for job in jobs if job not in self._outcomes]
+
     def _as_published(self, published: Job) -> PublishedResult:
         own = [each for each, job in self._job_of.items() if job.series.id == published.series_id]
         corrected = self._lease.corrected_since(published)
         unchanged = [each for each in own if corrected.isdisjoint(image.sop_instance_uid for image in each.images)]
-        has_grown = bool(own) and published.sources not in {_sources(each) for each in unchanged}
+        has_grown = bool(own) and published.sources not in {sources_of(each) for each in unchanged}
         findings = Findings.from_json(published.result or {})
         return PublishedResult(
             published.id,
@@ -126,7 +182,7 @@ class StudyProcessor:
 
     def _analyse(self, candidate: Candidate) -> Analysis | CachedAnalysis | PassedOver:
         job = self._job_of[candidate]
-        if (cached := job.cached) and cached.result and cached.whole and cached.sources == _sources(candidate):
+        if (cached := job.cached) and cached.result and cached.whole and cached.sources == sources_of(candidate):
             return CachedAnalysis(candidate, ChestCoverage.of(Findings.from_json(cached.result)), cached)
         if candidate.unreferable:
             return PassedOver(candidate.series, candidate.unreferable, candidate.paths)
@@ -138,18 +194,24 @@ class StudyProcessor:
             allow_children=self._settings.allow_children,
         )
 
-    def _write(self, job: OpenJob, analysis: Analysis, replaced: Job | None) -> Outcome:
+    def _write(self, job: OpenJob, analysis: Analysis, replaced: Job | None, models: Mapping[str, str]) -> Outcome:
         """Write the result into a new folder, so that a worker that lost its lease can't overwrite delivered files."""
         self._start_work_on(job)
         folder = self._lease.spool.results(job.series.identity, secrets.token_hex(8))
         make_folder(folder)
+        outlines = Outlines.of(analysis.labels)
+        write_atomically(folder / LABELS_FILE, outlines.to_bytes())
+        checksums = outlines.checksums(analysis.findings.reported_labels)
+        # After a restore the same revision may hold another correction, whose objects must not get the same UIDs.
+        drawn = checksums.values() if job.row.correction_id else ()
         results = write_results(
             analysis.stack,
             analysis.labels,
             analysis.findings,
             folder,
-            models=self._segmenter.versions,
-            key=digest(job.key, replaced.key if replaced else ""),
+            models=models,
+            key=digest(job.key, replaced.key if replaced else "", *drawn),
+            verified_by=job.row.accepted_by,
             priors=self._lease.priors(self._segmenter.versions),
             replaces=replaced.result if replaced else None,
             outlines=self._lease.is_wanted("outlines"),
@@ -163,10 +225,11 @@ class StudyProcessor:
             wait_reason,
             awaits_more=is_partial or bool(wait_reason),
             whole=is_whole(analysis),
-            sources=_sources(analysis.candidate),
+            sources=sources_of(analysis.candidate),
             result=results.document,
             folder=folder.name,
             replaces_id=replaced.id if replaced else None,
+            outline_checksums=checksums,
         )
 
     def _why_a_better_series_is_awaited(self, job: OpenJob, candidate: Candidate) -> str:
@@ -193,7 +256,3 @@ def _only_results_wait(outcomes: dict[OpenJob, Outcome]) -> dict[OpenJob, Outcom
     return {
         job: outcome if outcome.result else replace(outcome, awaits_more=False) for job, outcome in outcomes.items()
     }
-
-
-def _sources(candidate: Candidate) -> str:
-    return digest(*sorted(image.sop_instance_uid for image in candidate.images))

@@ -129,11 +129,11 @@ def test_the_outlines_scroll_beside_the_source(ohif, study):
     ohif.evaluate("commandsManager.run('setViewportGridLayout', {numRows: 1, numCols: 1})")
 
 
-def test_the_viewers_server_only_reads_and_only_under_its_own_name(study):
+def test_without_the_plugin_the_viewers_server_only_reads_and_only_under_its_own_name(study):
     studies = f"{study.viewer_url}/dicom-web/studies"
     with requests.Session() as http:
         http.trust_env = False
         assert STUDY_UID in http.get(studies).text
-        assert http.post(studies).status_code == 403
+        assert (http.post(studies).status_code, http.delete(studies).status_code) == (404, 403)
         assert http.get(studies, headers={"Host": "elsewhere.invalid"}).status_code == 421
         assert "OHIF Viewer" in http.get(f"{study.viewer_url}/patients").text, "Orthanc's own API is not passed on"

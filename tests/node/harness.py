@@ -18,6 +18,7 @@ from pleura.node.jobs.deliveries import activate_destinations
 from pleura.node.jobs.dispatch import queue_studies
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_outcomes
+from pleura.node.jobs.waiting_segs import resume_waiting_segs
 from pleura.node.search import queries
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
@@ -109,6 +110,7 @@ class SteppedNode:
         self.queued.append((study_id, token, priority))
 
     def dispatch(self, queue=None, after_s=1):
+        resume_waiting_segs(self.database, self.settings)
         queue_studies(self.database, queue or self, self.settings, now() + timedelta(seconds=after_s))
 
     def process(self, study_id, token):

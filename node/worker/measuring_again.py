@@ -1,0 +1,161 @@
+"""Measures a published result's outlines again, as they were or with a reader's correction."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+
+from pleura.nets.labels import LabelMap
+from pleura.nets.volume import Volume
+from pleura.node.analysis import Analysis, analyse
+from pleura.node.findings import Findings
+from pleura.node.findings.correction import LABEL_OF, corrected_labels, redraw
+from pleura.node.findings.outlines import Outlines
+from pleura.node.findings.record import CorrectedSegment
+from pleura.node.intake.checksums import DamagedResult, check_result, damaged_images
+from pleura.node.jobs.actions import IMAGES_DELETED
+from pleura.node.jobs.identify import digest
+from pleura.node.masks.drawn_seg import DrawnSeg
+from pleura.node.refusal import Refusal
+from pleura.node.series import Candidate, PassedOver, discover
+from pleura.node.storage.tables import Correction, Instance, Job, Series
+from pleura.node.worker.inference import CheckedSegmenter
+from pleura.node.worker.lease import StudyLease
+
+LABELS_FILE = "labels.npz"
+"""The file in a result's folder that holds its whole label map, with the labels that no SEG shows."""
+DAMAGED = "The node's disk has damaged or lost {} of its {} images; check the disk, and send the series again."
+IMAGES_CHANGED = (
+    "The images that job {0} measured have changed since, so no outline drawn on them fits; "
+    "for a new result, use `pleura jobs retry {0} --again --discard-correction`."
+)
+LATER_IMAGES = "The series has gained images since these outlines were drawn ({}), which are not measured."
+
+
+class DamagedImages(Exception):
+    """The text tells the user what to do. Unlike a refusal, it holds only until the images are sent again."""
+
+
+@dataclass(frozen=True)
+class Remeasured:
+    analysis: Analysis
+    models: Mapping[str, str]
+    """The versions that drew whatever no reader did."""
+
+
+class MeasuredSeries:
+    """The images that a published result was made from, without any that joined its series later."""
+
+    def __init__(self, lease: StudyLease, result: Job) -> None:
+        self._lease, self.result = lease, result
+        with lease.database.read() as session:
+            correction = session.get(Correction, result.correction_id) if result.correction_id else None
+            self._original = session.get_one(Job, correction.original_id if correction else result.id)
+            self._series = session.get_one(Series, result.series_id)
+            files = select(Instance.id, Instance.uid, Instance.digest).filter_by(series_id=result.series_id)
+            measured = set(
+                session.scalars(files.where(Instance.read_by(self._original)).with_only_columns(Instance.uid))
+            )
+            current = session.execute(files.where(Instance.current())).all()
+        self._files = [each for each in current if each.uid in measured]
+        self._later_images = len(current) - len(self._files)
+        self.last_instance_id = max((each.id for each in self._files), default=0)
+
+    @property
+    def has_images(self) -> bool:
+        return all(each.digest for each in self._files)
+
+    @cached_property
+    def candidate(self) -> Candidate:
+        """Raises `Refusal` or `DamagedImages`."""
+        if not self.has_images:
+            raise Refusal(IMAGES_DELETED)
+        paths = sorted(self._lease.spool.image(self._series.identity, each.digest) for each in self._files)
+        if damaged := damaged_images(paths):
+            raise DamagedImages(DAMAGED.format(len(damaged), len(paths)))
+        corrected = self._lease.corrected_since(self._original)
+        for each in discover(paths, allow_children=True, raise_io_errors=True).candidates:
+            is_unchanged = corrected.isdisjoint(image.sop_instance_uid for image in each.images)
+            if is_unchanged and sources_of(each) == self._original.sources:
+                return each
+        raise Refusal(IMAGES_CHANGED.format(self.result.id))
+
+    def checksums(self, result: Job) -> dict[str, Any]:
+        """Return the checksums of the segments of one of the series' results. Earlier releases stored none."""
+        if result.outline_checksums is not None or not (seg := self._file(result, "seg.dcm")):
+            return result.outline_checksums or {}
+        labels, segments = DrawnSeg(seg).labels(self.candidate.grid, lambda: self.candidate.load().volume)
+        return Outlines.of(labels).checksums(segments)
+
+    def measure(self, segmenter: CheckedSegmenter, correction: Correction | None = None) -> Remeasured:
+        """Measure the result's outlines, with `correction` applied to them. Raises `Refusal` or `DamagedImages`.
+
+        The networks run only if the result's label map has expired, and they then fill in what no reader supplied.
+        """
+        corrections = _corrections_in(self.result)
+        if correction:
+            corrections = (*corrections, *self._changes(correction))
+        models = dict((self.result.result or {})["models"])
+
+        def labels_of(result: Job, volume: Volume) -> LabelMap:
+            if stored := self._file(result, LABELS_FILE):
+                return Outlines.from_bytes(stored.read_bytes()).labels()
+            if not result.correction_id:
+                models.update(segmenter.versions)
+                return segmenter(volume, lambda _: None)
+            with self._lease.database.read() as session:
+                earlier = session.get_one(Correction, result.correction_id)
+                corrected = session.get_one(Job, earlier.corrected_id)
+            return self._redrawn(labels_of(corrected, volume), earlier, _corrections_in(result))
+
+        def draw(volume: Volume, _progress: object) -> LabelMap:
+            labels = labels_of(self.result, volume)
+            return self._redrawn(labels, correction, corrections) if correction else labels
+
+        analysis = analyse(self.candidate, draw, allow_children=True, corrections=corrections)
+        if isinstance(analysis, PassedOver):
+            raise Refusal(f"The outlines can't be measured. {analysis.reason}")
+        notes = [LATER_IMAGES.format(self._later_images)] if self._later_images else []
+        return Remeasured(replace(analysis, findings=analysis.findings.with_warnings(notes)), models)
+
+    def _changes(self, correction: Correction) -> list[CorrectedSegment]:
+        drawn = self._outlines(correction).checksums(LABEL_OF[name] for name in correction.segments)
+        shown, at = self.checksums(self.result), correction.created_at.isoformat(timespec="seconds")
+        return [
+            CorrectedSegment(name, correction.author, at, correction.reasons.get(name))
+            for name in correction.segments
+            if drawn.get(name) != shown.get(name) or name in correction.reasons
+        ]
+
+    def _redrawn(self, labels: LabelMap, correction: Correction, corrections: Sequence[CorrectedSegment]) -> LabelMap:
+        drawn, corrected = self._outlines(correction), corrected_labels(corrections)
+        if drawn.shape != labels.shape:
+            raise Refusal(f"They have the shape {drawn.shape}, and the series has {labels.shape}.")
+        # What was too little to report is absent from the reader's map, and must not count as removed by them.
+        stated = [LABEL_OF[name] for name in correction.segments]
+        redraw(labels, drawn.labels(), [each for each in stated if each in corrected or drawn.has(each)], corrected)
+        return labels
+
+    def _outlines(self, correction: Correction) -> Outlines:
+        (stored,) = self._lease.database.column(select(Correction.outlines).filter_by(id=correction.id))
+        return Outlines.from_bytes(stored)
+
+    def _file(self, result: Job, name: str) -> Path | None:
+        if result.folder:
+            with suppress(DamagedResult):
+                check_result(path := self._lease.spool.results(self._series.identity, result.folder) / name)
+                return path
+        return None
+
+
+def sources_of(candidate: Candidate) -> str:
+    """Return the value of `Job.sources` for a result from this candidate."""
+    return digest(*sorted(image.sop_instance_uid for image in candidate.images))
+
+
+def _corrections_in(result: Job) -> tuple[CorrectedSegment, ...]:
+    return Findings.from_json(result.result or {}).corrections
