@@ -9,12 +9,17 @@ from pleura.nets.labels import LabelMap
 from pleura.node.findings import Findings
 from pleura.node.results.provenance import Kind, Provenance, derived_uid
 from pleura.node.results.summary import draw_summary
+from pleura.node.results.summary_course import Course
 from pleura.node.series.stack import Stack
 
 
-def build_summary(stack: Stack, labels: LabelMap, findings: Findings, provenance: Provenance) -> Dataset:
+def build_summary(
+    stack: Stack, labels: LabelMap, findings: Findings, provenance: Provenance, course: Course | None
+) -> Dataset:
     number = provenance.source_series_number
-    page = draw_summary(stack.volume, labels, findings, provenance.models, series_number=number, frames=stack.frames)
+    page = draw_summary(
+        stack.volume, labels, findings, provenance.models, series_number=number, frames=stack.frames, course=course
+    )
     summary = secondary_capture(page, stack.study_uid, provenance, "summary")
     # The page is no single plane of the patient: a viewer must not put its own orientation marks on it.
     summary.PatientOrientation = []

@@ -41,7 +41,7 @@ class Overview:
         coronal_mm = np.percentile(positions[largest] if largest else chest, percentile, axis=0)
         doubts_mm = [at_mm for found in findings.sides.values() if (at_mm := found.possible_effusion_at_mm)]
         levels_mm = np.linspace(*np.percentile(subject[:, 2], [97, 3]), strip_count)
-        strip_mm = np.array([_nearest_to_level(chest, z_mm) for z_mm in levels_mm])
+        strip_mm = np.array([nearest_to_level(chest, z_mm) for z_mm in levels_mm])
         return cls(_box([*_corners(chest), *doubts_mm]), coronal_mm, strip_mm)
 
 
@@ -82,7 +82,7 @@ def close_ups(findings: Findings, side: Side) -> list[CloseUp]:
     return [CloseUp(f"{side.capitalize()} base", GREY, through_mm, side_mm, side_mm)]
 
 
-def _nearest_to_level(points_mm: Floats, z_mm: float) -> Floats:
+def nearest_to_level(points_mm: Floats, z_mm: float) -> Floats:
     """The point nearest to a level. Halfway between two slices, all that differs between them would be outlined."""
     return points_mm[np.abs(points_mm[:, 2] - z_mm).argmin()]
 
@@ -91,7 +91,7 @@ def _of_segment(segment: Segment, findings: Findings, side_mm: Floats) -> CloseU
     finding, found = segment.finding, findings.sides[segment.side]
     points_mm = findings.regions[segment.label].positions_mm
     if from_mm := finding.value(found, "depth_from_mm"):
-        through_mm = np.array([*from_mm[:2], _nearest_to_level(points_mm, from_mm[2])[2]])
+        through_mm = np.array([*from_mm[:2], nearest_to_level(points_mm, from_mm[2])[2]])
     else:
         through_mm = _middle_of_fullest_level(points_mm)
     corners_mm = _corners(points_mm[np.abs(points_mm[:, 2] - through_mm[2]) <= SLAB_MM])

@@ -16,6 +16,7 @@ INNER = WIDTH - 2 * MARGIN
 HALF = (INNER - GAP) // 2
 COLUMNS = (MARGIN, MARGIN + HALF + GAP)
 """Where the right side's half of the page starts, and the left side's."""
+CAPTION_HEIGHT = 32
 OVERSAMPLING = 3
 """Pillow puts letters on whole pixels, which spaces small text unevenly: 1819 reads as 18 19."""
 

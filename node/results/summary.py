@@ -7,7 +7,7 @@ from PIL import Image
 
 from pleura.nets.labels import LabelMap
 from pleura.nets.volume import Grid, Volume
-from pleura.node.findings import Findings, SideFindings, Status, wording
+from pleura.node.findings import Findings, PriorMethod, SideFindings, Status, wording
 from pleura.node.findings.descriptions import READING_ORDER, Colour, Finding, Segment
 from pleura.node.results.page import (
     BLACK,
@@ -24,6 +24,7 @@ from pleura.node.results.page import (
     wrapped,
 )
 from pleura.node.results.provenance import MAKER, VERSION
+from pleura.node.results.summary_course import Course, course_band
 from pleura.node.results.summary_views import SummaryViews
 from pleura.node.series.stack import Frame
 
@@ -42,6 +43,7 @@ def draw_summary(
     *,
     series_number: int | None = None,
     frames: Sequence[Frame] = (),
+    course: Course | None = None,
 ) -> Image.Image:
     """The image has a fixed width, and grows with what it has to show. A volume file has no series or frames."""
     views = SummaryViews(volume, labels, findings, frames)
@@ -50,8 +52,9 @@ def draw_summary(
         _cards(findings),
         *([_warnings(findings)] if findings.warnings else []),
         *views.close_ups(),
+        *([course_band(course, findings)] if course else []),
         views.overview(),
-        _footer(models, _source(volume.grid, series_number)),
+        _footer(findings, models, _source(volume.grid, series_number)),
     ]
     return Image.fromarray(np.concatenate([np.asarray(band.image) for band in bands]))
 
@@ -134,11 +137,11 @@ def _notes(finding: Finding, found: SideFindings, findings: Findings) -> Iterato
         yield [(f"{wording.RANGE}  ", 19, GREY), (volume_range, 22, WHITE)]
     if qualifiers := wording.qualifiers(finding, found):
         yield [(qualifiers.capitalize(), 22, YELLOW)]
-    if (date := findings.prior_study_date) and finding.has("change_ml"):
-        if finding.value(found, "change") == "not_comparable":
-            yield [(wording.change(finding, found), 19, GREY), (f" with {date}", 19, GREY)]
-        else:
-            yield [(wording.change(finding, found), 24, WHITE), (f" since {date}", 19, GREY)]
+    if findings.prior_study_date and finding.has("change_ml"):
+        caveat = [("  (the methods differ)", 19, YELLOW)] if findings.prior_method is PriorMethod.DIFFERENT else []
+        before = wording.prior_volume(found) or ""
+        yield [(f"On {wording.prior_time(findings)}  ", 19, GREY), (before, 22, WHITE), *caveat]
+        yield [("Since then  ", 19, GREY), (wording.change(finding, found), 22, WHITE)]
 
 
 def _phrases(band: Band, x: float, baseline: float, phrases: list[Phrase]) -> None:
@@ -167,9 +170,10 @@ def _source(grid: Grid, series_number: int | None) -> str:
     return slices if series_number is None else f"Series {series_number}: {slices}"
 
 
-def _footer(models: Mapping[str, str], source: str) -> Band:
+def _footer(findings: Findings, models: Mapping[str, str], source: str) -> Band:
     weights = ", ".join(f"{task} model {version}" for task, version in models.items())
-    caution = "Automatic result, not a medical device. Check the outlines against the images."
+    origin = "Automatic result with corrections" if findings.corrections else "Automatic result"
+    caution = f"{origin}, not a medical device. Check the outlines against the images."
     band = Band(76)
     for row, line in enumerate((caution, source, f"{MAKER} {VERSION}, {weights}")):
         band.text(WIDTH / 2, 17 + 26 * row, line, 18, GREY, "m")

@@ -13,12 +13,11 @@ from pleura.node.findings import Findings, Side
 from pleura.node.findings.geometry import indices_at
 from pleura.node.results.key_slices import CloseUp, Overview, close_ups
 from pleura.node.results.orientation import AXIAL, CORONAL, SAGITTAL, letters
-from pleura.node.results.page import COLUMNS, GAP, GREY, HALF, INNER, MARGIN, SHADE, WHITE, Band
+from pleura.node.results.page import CAPTION_HEIGHT, COLUMNS, GAP, GREY, HALF, INNER, MARGIN, SHADE, WHITE, Band
 from pleura.node.results.painting import ring_doubt
 from pleura.node.results.views import View
 from pleura.node.series.stack import Frame
 
-CAPTION_HEIGHT = 32
 AXIAL_SIZE, SAGITTAL_SIZE = (330, 370), (HALF - 330 - 4, 370)
 STRIP_ROWS, STRIP_COLUMNS, STRIP_SIZE = 2, 3, (256, 176)
 CORONAL_SIZE = (INNER - STRIP_COLUMNS * (STRIP_SIZE[0] + GAP), STRIP_ROWS * (STRIP_SIZE[1] + GAP) - GAP)

@@ -1,7 +1,7 @@
 """Writing a result into a folder. result.json comes last, so a folder that has one is complete."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -26,6 +26,8 @@ from pleura.node.results.outlines import build_outlines
 from pleura.node.results.provenance import VERSION, Kind, Provenance, derived_uid
 from pleura.node.results.seg import build_seg
 from pleura.node.results.sr import build_sr
+from pleura.node.results.summary_course import Course
+from pleura.node.results.thumbnails import SideBySide, is_worth_comparing
 from pleura.node.series.stack import Stack
 
 FORMAT = 1
@@ -75,6 +77,7 @@ def write_results(
     priors: Sequence[Visit] = (),
     replaces: Document | None = None,
     outlines: bool = False,
+    slices_beside: Callable[[int], SideBySide | None] = lambda _: None,
     verified_by: str | None = None,
 ) -> Results:
     """Write seg.dcm, sr.dcm, summary.dcm and result.json, or a NIfTI label map when no SEG can refer to the stack.
@@ -82,11 +85,13 @@ def write_results(
     The same `key`, instances and models give the same UIDs, so a retry can't put a second result in the PACS.
     `priors` are the same patient's other studies, oldest first; the result's `prior_job` is the `job_id` of the one
     that it is compared with. `replaces` is the result.json of the result whose place this one takes. With
-    `outlines`, the slices with the outlines burnt in are written too, into the folder outlines.
+    `outlines`, the slices with the outlines burnt in are written too, into the folder outlines. `slices_beside` gives
+    the summary's pictures of the prior and of this study, for the prior's `job_id`.
     `verified_by` is a signed-in reader who has accepted these outlines.
     """
     source = {"series_uid": stack.series_uid, "study_uid": stack.study_uid, **study_time_of(stack.header)}
-    findings = with_change(findings, priors, when=StudyTime.of(source), models=models).with_warnings(stack.warnings)
+    when = StudyTime.of(source)
+    findings = with_change(findings, priors, when=when, models=models).with_warnings(stack.warnings)
     if stack.unreferable:
         return write_volume_results(stack.volume, labels, findings, folder, models=models, source=source)
 
@@ -95,12 +100,16 @@ def write_results(
     patient = patient_key(stack.header) or (stack.study_uid,)
     provenance = Provenance(whole_key, models, _series_number(stack.header), findings.ends_in_lungs, replaces, patient)
     findings = replace(findings, warnings=(*provenance.warnings(), *findings.warnings))
+    course = None
+    if when and findings.prior_job and is_worth_comparing(findings):
+        earlier = [each for each in priors if when.follows(each.when)]
+        course = Course([*earlier, Visit(0, when, findings, models)], slices_beside(findings.prior_job))
 
     with disable_value_validation():  # the source's UIDs must be quoted as they are, leading zeros and all
         built: dict[Kind, Dataset] = {
             "seg": build_seg(stack, labels, findings.reported_labels, provenance),
             "sr": build_sr(stack, findings, provenance),
-            "summary": build_summary(stack, labels, findings, provenance),
+            "summary": build_summary(stack, labels, findings, provenance, course),
         }
         name_authors(built["seg"], built["sr"], findings.corrections)
         if verified_by:

@@ -91,6 +91,8 @@ class Courses:
 
     def present(self, job_id: int, document: Document) -> Document:
         """Return the job's result.json with today's comparison. A replaced or withdrawn result stays as it was."""
+        if "impression" not in document:  # An earlier release stored it.
+            document = document | {"impression": impression(Findings.from_json(document))}
         own = self._results.get(job_id)
         if not own or (len(self._by_patient_id[own.patient.id]) == 1 and not document.get("prior_study_date")):
             return document

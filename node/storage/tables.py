@@ -15,6 +15,7 @@ from sqlalchemy import (
     Connection,
     DateTime,
     Dialect,
+    Double,
     Enum,
     ForeignKey,
     Index,
@@ -322,6 +323,17 @@ def _skip_erased_numbers(_: Any, connection: Connection, job: Job) -> None:
     """SQLite would give out the highest numbers again, and old links and notices would then lead to another patient."""
     if last_erased := connection.scalar(select(func.max(ErasedJob.id))):
         job.id = select(func.coalesce(func.max(Job.id), last_erased) + 1).where(Job.id > last_erased).scalar_subquery()
+
+
+class StoredThumbnail(Base):
+    """A `Thumbnail` of a job's result. It stays as long as the findings do, and so outlasts the images."""
+
+    __tablename__ = "thumbnails"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
+    below_apex_mm: Mapped[int | None]
+    abnormal_ml: Mapped[float] = mapped_column(Double)
+    jpeg: Mapped[bytes]
 
 
 class SearchEntry(Base):

@@ -7,11 +7,12 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from pleura.node.export import summaries
 from pleura.node.health import report
 from pleura.node.jobs import actions
+from pleura.node.results.chart import Chart
 from pleura.node.search import course, queries
 from pleura.node.storage.tables import UNFINISHED, Job, State
 from pleura.node.web.access import Caller, Monitor, Viewer
-from pleura.node.web.chart import Chart
 from pleura.node.web.listing import ONLY_A_FORM, PageRequest, job_list
+from pleura.node.web.prior import PriorCard
 from pleura.node.web.rendering import render
 from pleura.node.web.review import ReviewPanel
 from pleura.node.web.site import Here, JobId, Site
@@ -57,8 +58,10 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
         study = job.series.study
         related = summaries.job_summaries(session, queries.jobs_of_study(session, job))
         history = course.history(session, job)
+        details = summaries.job_details(session, job)
         values = {
-            "job": summaries.job_details(session, job),
+            "job": details,
+            "prior": PriorCard.of(session, details),
             "study_description": study.description,
             "is_unfinished": job.state in UNFINISHED,
             "has_files": bool(job.folder),

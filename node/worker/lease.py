@@ -5,7 +5,7 @@ overwrite the work of the one that took over.
 """
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -19,11 +19,13 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs import refiling
 from pleura.node.jobs.identify import digest
 from pleura.node.jobs.lifecycle import active_destinations, open_jobs
+from pleura.node.results.thumbnails import Thumbnail
 from pleura.node.search.course import Courses
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Correction, ErasedJob, Instance, Job, Series, State, Study
+from pleura.node.storage.thumbnails import replace_thumbnails, thumbnails_of
 
 
 class Superseded(Exception):
@@ -114,6 +116,20 @@ class StudyLease:
             ]
             session.execute(update(Instance), rows)
 
+    def keep_thumbnails(self, job: OpenJob, make: Callable[[], list[Thumbnail]]) -> list[Thumbnail]:
+        """Make and store the job's thumbnails, unless its study can never be compared with another."""
+        with self.database.read() as session:
+            study = session.get_one(Study, self._study_id)
+            is_comparable = study.date and Patient.of(study).is_identified
+        thumbnails = make() if is_comparable else []
+        with self._write() as (session, _):
+            replace_thumbnails(session, job.row.id, thumbnails)
+        return thumbnails
+
+    def thumbnails_of(self, job_id: int) -> list[Thumbnail]:
+        with self.database.read() as session:
+            return thumbnails_of(session, job_id)
+
     def priors(self, models: Mapping[str, str]) -> list[Visit]:
         """Return the same patient's other studies, oldest first."""
         with self.database.read() as session:
@@ -153,6 +169,8 @@ class StudyLease:
                 job = session.get_one(Job, snapshot.row.id)
                 if outcome.folder and outcome.folder != job.folder:
                     job.record("analysed", f"{snapshot.row.instance_count} images")
+                if not outcome.result:
+                    replace_thumbnails(session, job.id, ())
                 for name, value in asdict(outcome).items():
                     setattr(job, name, value)
                 job.state, job.crashes = State.WAITING, 0

@@ -14,6 +14,7 @@ from pleura.node.jobs.identify import digest
 from pleura.node.jobs.waiting_segs import MODALITY
 from pleura.node.refusal import Refusal
 from pleura.node.results import write_results
+from pleura.node.results.thumbnails import SideBySide, make_thumbnails
 from pleura.node.selection import ChestCoverage, PublishedResult, is_whole, select_series
 from pleura.node.series import Candidate, PassedOver, discover
 from pleura.node.series.dicom_file import UNREADABLE
@@ -204,6 +205,9 @@ class StudyProcessor:
         checksums = outlines.checksums(analysis.findings.reported_labels)
         # After a restore the same revision may hold another correction, whose objects must not get the same UIDs.
         drawn = checksums.values() if job.row.correction_id else ()
+        thumbnails = self._lease.keep_thumbnails(
+            job, lambda: make_thumbnails(analysis.stack.volume, analysis.labels, analysis.findings)
+        )
         results = write_results(
             analysis.stack,
             analysis.labels,
@@ -215,6 +219,7 @@ class StudyProcessor:
             priors=self._lease.priors(self._segmenter.versions),
             replaces=replaced.result if replaced else None,
             outlines=self._lease.is_wanted("outlines"),
+            slices_beside=lambda prior_id: SideBySide.choose(self._lease.thumbnails_of(prior_id), thumbnails),
         )
         record_checksums(folder)
         self._lease.store_fingerprints(job, fingerprint_images(analysis.candidate, analysis.stack.volume.hu))

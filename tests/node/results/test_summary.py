@@ -67,7 +67,7 @@ def test_the_page_says_everything_on_its_own_side_and_within_its_edges(said):
     )
     draw_summary(volume, labels, findings, MODELS, series_number=3)
 
-    assert all(said[words][0] < WIDTH / 2 for words in ("None detected", "-40 mL", "since 2001-02-03", "2880 mL"))
+    assert all(said[words][0] < WIDTH / 2 for words in ("None detected", "-40 mL", "On 2001-02-03", "2880 mL"))
     assert all(said[words][0] > WIDTH / 2 for words in ("at least", "600", "Moderate or larger", "not comparable"))
     assert all(said[words][0] > WIDTH / 2 for words in ("Left pneumothorax", "360 mL", "90% range"))
     assert "Right pneumothorax" not in said

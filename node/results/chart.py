@@ -1,4 +1,4 @@
-"""A patient's effusion volumes over time, laid out for `chart.html`. Positions are percentages, from the top left."""
+"""A patient's effusion volumes over time, laid out as a chart. Positions are percentages, from the top left."""
 
 import math
 from collections.abc import Sequence

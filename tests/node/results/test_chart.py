@@ -1,7 +1,7 @@
 from datetime import date, time
 
 from pleura.node.findings import Findings, Side, SideFindings, Status, StudyTime, Visit
-from pleura.node.web.chart import Chart
+from pleura.node.results.chart import Chart
 
 
 def result(day, status, volume_ml, weights="1", hour=None):
