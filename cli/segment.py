@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from pleura.cli.collection import collecting_rarely
 from pleura.cli.findings_table import findings_table
+from pleura.cli.options import WRONG_USAGE, fail
 from pleura.cli.terminal import FAULT, REFUSED, say
+from pleura.cli.torch_options import Device
 
 if TYPE_CHECKING:
-    from pleura.node import PassedOver, Segmentation
+    from pleura.node import PassedOver
+    from pleura.node.cohort.journal import Row
+    from pleura.node.cohort.run import CohortRun, Saved
+
+SPEED_MEMORY_S = 600
+"""The time left is estimated from the cases that ended within this time."""
 
 
 @collecting_rarely()
 def segment(
-    source: Annotated[
-        Path,
+    sources: Annotated[
+        list[Path],
         typer.Argument(
-            metavar="INPUT",
+            metavar="INPUT...",
             exists=True,
-            help="A folder, a zip, a DICOMDIR, a multi-frame file, or a NIfTI or NRRD volume.",
+            help="Folders, zips, DICOMDIRs, DICOM files, NIfTI or NRRD volumes, or pictures.",
         ),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", file_okay=False, help="Where the results go.")],
@@ -40,89 +48,111 @@ def segment(
     outlines: Annotated[
         bool, typer.Option("--outlines", help="For DICOM, also write a series with the outlines burnt in.")
     ] = False,
+    lung: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="By default the current one. One trained on pictures takes X-rays."),
+    ] = None,
+    effusion: Annotated[str | None, typer.Option(metavar="VERSION", help="The version for the fluid.")] = None,
+    anatomy: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The version of the 3D model that guides those two.")
+    ] = None,
+    device: Device = None,
 ) -> None:
     """Segment the lungs and any pleural effusion in chest CT files, with no server and no database."""
     from pleura.nets.registry import ModelError
-    from pleura.node import PassedOver, segment_all
+    from pleura.node.cohort.run import DONE, FAILED, CohortRun
+    from pleura.node.cohort.weights import Weights
 
-    _check_destination(source, out)
+    _check_writable(out)
     # pydicom warns of every fault in a header, quoting the value; those that matter come back as refusals.
     warnings.filterwarnings("ignore", module="pydicom|highdicom")
-    statuses = set()
     try:
-        with _progress_bar() as bar:
-            task = bar.add_task("Reading", total=None)
-            for outcome in segment_all(
-                source,
-                all_series=all_series,
-                allow_children=allow_children,
-                keep_going=True,
-                progress=lambda done: bar.update(task, description="Segmenting", total=1, completed=done),
-            ):
-                bar.live.stop()  # It would draw over what is printed.
-                if isinstance(outcome, PassedOver):
-                    style = "red" if outcome.faulted else "" if outcome.refused else "dim"
-                    say(f"{_name(outcome, source)}: {outcome.reason}", style, stderr=True)
-                    statuses.update([FAULT] if outcome.faulted else [])
-                else:
-                    statuses.add(_save_and_show(outcome, _name(outcome, source), out / _folder_name(outcome), outlines))
-                bar.start()
+        weights = Weights.named(anatomy, lung, effusion, device)
+    except ModelError as error:
+        fail(error, WRONG_USAGE if anatomy or lung or effusion else FAULT)
+    try:
+        cohort = CohortRun(
+            sources, out, weights, all_series=all_series, allow_children=allow_children, outlines=outlines
+        )
+    except OSError as error:
+        fail(error, WRONG_USAGE)
+    try:
+        rows = _run_and_show(cohort)
     except (ModelError, OSError) as error:
-        say(str(error), "red", stderr=True)
-        statuses.add(FAULT)
-    raise typer.Exit(max(statuses, default=REFUSED))
+        fail(error)
+    except KeyboardInterrupt:
+        say(f"Stopped. {out / 'results.csv'} lists what is done, and the same command goes on from there.", stderr=True)
+        raise
+    _sum_up(rows, cohort.skipped, out)
+    states = {row["state"] for row in rows}
+    raise typer.Exit(FAULT if FAILED in states else 0 if DONE in states else REFUSED)
 
 
-def _save_and_show(result: Segmentation, name: str, folder: Path, outlines: bool) -> int:
-    """Save a result, print its table, and return the exit status."""
-    try:
-        document = result.save(folder, outlines=outlines).document
-    except Exception as error:  # Whatever is wrong with this series, the others still get their turn.
-        say(f"{name}: Its results can't be written: {error}", "red", stderr=True)
-        return FAULT
-    say(name, "bold")
-    Console().print(findings_table(document))
-    say(f"Results are in {folder}")
+def _run_and_show(cohort: CohortRun) -> list[Row]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), TextColumn("left")
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=SPEED_MEMORY_S
+    ) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def advance(share: float = 0) -> None:
+            """Skipped cases take no time, so they count in the words and not in the bar."""
+            is_counted = cohort.search.has_ended
+            bar.update(
+                task,
+                description=f"{cohort.ended} of {'' if is_counted else 'at least '}{cohort.count} cases",
+                total=cohort.count - cohort.skipped if is_counted else None,
+                completed=cohort.ended - cohort.skipped + (share if cohort.count == 1 else 0),
+            )
+
+        def report(outcomes: Sequence[Saved | PassedOver]) -> None:
+            advance()
+            for outcome in outcomes:
+                bar.live.stop()  # It would draw over what is printed.
+                _show(outcome)
+                bar.start()
+
+        return cohort.run(report, advance)
+
+
+def _show(outcome: Saved | PassedOver) -> None:
+    from pleura.node import PassedOver
+
+    if isinstance(outcome, PassedOver):
+        style = "red" if outcome.faulted else "" if outcome.refused else "dim"
+        say(f"{_name(outcome)}: {outcome.reason}", style, stderr=True)
+        return
+    say(_name(outcome), "bold")
+    if outcome.document.get("kind") == "picture":
+        say(f"The lungs cover {outcome.document['lung_percent']:.1f}% of the picture.")
+        for warning in outcome.document["warnings"]:
+            say(f"! {warning}", "yellow")
+    else:
+        Console().print(findings_table(outcome.document))
+    say(f"Results are in {outcome.folder}")
     say("")
-    return 0
 
 
-def _check_destination(source: Path, out: Path) -> None:
-    from pleura.node.series import is_volume_file
+def _sum_up(rows: Sequence[Row], skipped: int, out: Path) -> None:
+    if len(rows) > 1 or skipped:
+        counts = ", ".join(f"{count} {state}" for state, count in sorted(Counter(row["state"] for row in rows).items()))
+        say(f"{counts}.{f' Skipped {skipped} that an earlier run had done.' * bool(skipped)}", "bold")
+        say(f"The numbers are in {out / 'results.csv'}. Check the outlines in {out / 'results.html'}.")
 
+
+def _check_writable(out: Path) -> None:
     nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if os.path.lexists(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise typer.BadParameter(f"{nearest} is not a folder that you can write to.", param_hint="--out")
-    if is_volume_file(source) and (out / "labels.nii.gz").exists() and not (out / "result.json").exists():
-        raise typer.BadParameter("It holds a labels.nii.gz that pleura didn't write.", param_hint="--out")
 
 
-def _progress_bar() -> Progress:
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
-def _folder_name(result: Segmentation) -> str:
-    """Name a result's folder, in the same way on every run.
-
-    The name holds a hash and not the series' UID, since patients can share a UID and it can hold any character.
-    """
-    if not (series := result.series):
-        return ""
-    digest = hashlib.sha256(ascii((series.study, series.uid, series.fallback)).encode())
-    if result.stack and result.stack.unreferable:  # With broken UIDs, only the pixels may tell two patients apart.
-        digest.update(result.volume.hu[len(result.volume.hu) // 2].data)
-    return f"{str(series).removeprefix('an ').replace(' ', '-')}-{digest.hexdigest()[:12]}"
-
-
-def _name(outcome: Segmentation | PassedOver, source: Path) -> str:
+def _name(outcome: Saved | PassedOver) -> str:
     """Describe the input for a message, for example: Series 3 "Chest 1.0", 312 files in cd/DICOM/0003."""
+    from pleura.node.cohort.cases import common_path
+
     paths = outcome.paths
-    place = Path(os.path.commonpath(paths))
-    if not place.is_relative_to(source.parent if source.name.upper() == "DICOMDIR" else source):
-        place = source  # A zip's files lie in a temporary folder.
-    where = f"{len(paths)} files in {place}" if len(paths) > 1 else str(place)
+    where = f"{len(paths)} files in {common_path(paths)}" if len(paths) > 1 else str(paths[0])
     if not (series := outcome.series):
         return where
     description = f' "{series.description[:64]}"' if series.description else ""

@@ -1,6 +1,6 @@
 """The DICOM node: from received images to delivered results.
 
-`segment` and `segment_all` analyse files without it. They are imported on first use, so that the listener and the
+`segment` and its variants analyse files without it. They are imported on first use, so that the listener and the
 quick commands don't pay for them.
 """
 
@@ -9,10 +9,31 @@ from typing import TYPE_CHECKING
 
 from pleura.node.refusal import Refusal
 
-__all__ = ["Findings", "Label", "PassedOver", "Refusal", "Segmentation", "segment", "segment_all"]
+__all__ = [
+    "Findings",
+    "Label",
+    "PassedOver",
+    "PictureSegmentation",
+    "Refusal",
+    "Segmentation",
+    "segment",
+    "segment_all",
+    "segment_cohort",
+    "segment_picture",
+]
 
 if TYPE_CHECKING:
-    from pleura.node.api import Findings, Label, PassedOver, Segmentation, segment, segment_all
+    from pleura.node.api import (
+        Findings,
+        Label,
+        PassedOver,
+        PictureSegmentation,
+        Segmentation,
+        segment,
+        segment_all,
+        segment_cohort,
+        segment_picture,
+    )
 else:  # A type checker that saw this would take any misspelt name.
 
     def __getattr__(name: str) -> object:

@@ -19,6 +19,7 @@ from pleura.node.series.steps import check_no_gap_in_chest
 
 Progress = Callable[[float], None]
 Segment = Callable[[Volume, Progress | None], LabelMap]
+Decoded = tuple[Stack, CheckedPixels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,13 @@ class Analysis:
         return ChestCoverage.of(self.findings)
 
 
+def decode(candidate: Candidate, *, allow_children: bool) -> Decoded:
+    """Decode a candidate and check its pixels. Raises Refusal if they are unusable."""
+    stack = candidate.load()
+    stated_adult = (stated_years(Attributes.of(stack.header)) or 0) >= ADULT_YEARS
+    return stack, check_pixels(stack.volume, allow_children=allow_children, stated_adult=stated_adult)
+
+
 def analyse(
     candidate: Candidate,
     segmenter: Segment,
@@ -40,12 +48,11 @@ def analyse(
     *,
     allow_children: bool = False,
     corrections: Sequence[CorrectedSegment] = (),
+    decoded: Decoded | None = None,
 ) -> Analysis | PassedOver:
     """Decode, check, segment and measure one candidate. If its pixels are unusable, return the refusal instead."""
     try:
-        stack = candidate.load()
-        stated_adult = (stated_years(Attributes.of(stack.header)) or 0) >= ADULT_YEARS
-        pixels = check_pixels(stack.volume, allow_children=allow_children, stated_adult=stated_adult)
+        stack, pixels = decoded or decode(candidate, allow_children=allow_children)
         labels = segmenter(stack.volume, progress)
         check_no_gap_in_chest(stack.volume.grid, labels, FLUID_END_MM)
         position = str(stack.header.get("PatientPosition") or "")
@@ -60,31 +67,37 @@ def with_checks(findings: Findings, pixels: CheckedPixels) -> Findings:
     return replace(findings, lung_air_ml=round(pixels.lung_air_ml)).with_warnings(pixels.warnings)
 
 
+def rivals(candidates: Iterable[Candidate], *, all_series: bool = False) -> list[list[Candidate]]:
+    """Group the candidates that compete for one result: those of a study, or with `all_series` those of a series."""
+    return list(grouped(candidates, lambda each: each.series if all_series else each.series.study).values())
+
+
 def choose(
     candidates: Iterable[Candidate],
     segmenter: Segment,
     *,
-    all_series: bool = False,
     allow_children: bool = False,
     progress: Progress | None = None,
     keep_going: bool = False,
+    decoded: dict[Candidate, Decoded] | None = None,
 ) -> Iterator[Analysis | PassedOver]:
-    """Yield one analysis for each study (or each series, with `all_series`), and a reason for every other candidate.
+    """Yield the analysis of the best of some rivals, after a reason for every other.
 
     `progress` starts again from 0 for each candidate that is analysed. With `keep_going`, an unexpected error
-    does not end the run: its candidate is passed over and marked as `faulted`.
+    does not end the run: its candidate is passed over and marked as `faulted`. `decoded` holds the candidates that were
+    decoded beforehand, and each is removed when it is used, to free its memory.
     """
 
     def attempt(candidate: Candidate) -> Analysis | PassedOver:
+        ready = decoded.pop(candidate, None) if decoded else None
         try:
-            return analyse(candidate, segmenter, progress, allow_children=allow_children)
+            return analyse(candidate, segmenter, progress, allow_children=allow_children, decoded=ready)
         except Exception as error:
             if not keep_going:
                 raise
             return PassedOver.after(error, candidate.series, candidate.paths)
 
-    for group in grouped(candidates, lambda each: each.series if all_series else each.series.study).values():
-        selection = select_series(group, attempt)
-        yield from selection.passed_over.values()
-        if selection.chosen:
-            yield selection.chosen
+    selection = select_series(candidates, attempt)
+    yield from selection.passed_over.values()
+    if selection.chosen:
+        yield selection.chosen

@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from typer.main import get_command
 
 from pleura.cli import app
 from pleura.nets.phantom import chest_phantom
 from pleura.node.synthetic import write_series
+from tests.cli.versions import add_picture_version
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -56,10 +58,12 @@ def is_broken(link, page):
 
 
 @each([page for page in PAGES if "```python" in page.read_text()])
-def test_the_python_examples_run_in_their_order(page, tmp_path, monkeypatch):
+def test_the_python_examples_run_in_their_order(page, tmp_path, monkeypatch, models_dir):
     chest, _ = chest_phantom(shape=(48, 64, 64), spacing_mm=(6, 6, 6))
     for folder, modality in {"chest-ct": "CT", "cohort/1": "CT", "cohort/2": "MR"}.items():
         write_series(chest, tmp_path / folder, Modality=modality)
+    Image.new("L", (40, 50)).save(tmp_path / "chest.png")
+    add_picture_version("xray-1")
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text(), {}
     for block in BLOCK.finditer(text):

@@ -11,7 +11,7 @@ from pydicom.uid import CTImageStorage
 
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Grid
-from pleura.node.findings.descriptions import SEGMENTS
+from pleura.node.findings.descriptions import SEGMENTS, Colour, Finding
 from pleura.node.findings.wording import RESEARCH_ONLY
 from pleura.node.results.identity import blank_identity, stand_in
 from pleura.node.results.provenance import MAKER, Provenance
@@ -59,25 +59,32 @@ def build_seg(stack: Stack, labels: LabelMap, segments: Sequence[Label], provena
 
 def describe(label: Label, number: int, provenance: Provenance) -> hd.seg.SegmentDescription:
     segment = SEGMENTS[label]
-    finding = segment.finding
-    description = hd.seg.SegmentDescription(
+    tracking_uid = provenance.tracking_uid(segment.name)
+    description = describe_finding(segment.finding, segment.name, segment.rgb, number, provenance, tracking_uid)
+    side = [hd.sr.CodedConcept.from_code(segment.laterality)]
+    description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = side
+    description.AnatomicRegionSequence[0].AnatomicRegionModifierSequence = side
+    return description
+
+
+def describe_finding(
+    finding: Finding, name: str, rgb: Colour, number: int, provenance: Provenance, tracking_uid: str
+) -> hd.seg.SegmentDescription:
+    """Describe a segment without saying which side it is on."""
+    return hd.seg.SegmentDescription(
         number,
-        segment.name,
+        name,
         finding.category,
         finding.type,
         hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
         hd.AlgorithmIdentificationSequence(
             f"{MAKER} {finding.task}", codes.DCM.ArtificialIntelligence, provenance.models[finding.task][:64]
         ),
-        tracking_id=segment.name,
-        tracking_uid=provenance.tracking_uid(segment.name),
+        tracking_id=name,
+        tracking_uid=tracking_uid,
         anatomic_regions=[finding.site],
-        display_color=hd.color.CIELabColor.from_rgb(*segment.rgb),
+        display_color=hd.color.CIELabColor.from_rgb(*rgb),
     )
-    side = [hd.sr.CodedConcept.from_code(segment.laterality)]
-    description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = side
-    description.AnatomicRegionSequence[0].AnatomicRegionModifierSequence = side
-    return description
 
 
 def _tiny_source(stack: Stack) -> Dataset:

@@ -47,22 +47,25 @@ def draw_summary(
 ) -> Image.Image:
     """The image has a fixed width, and grows with what it has to show. A volume file has no series or frames."""
     views = SummaryViews(volume, labels, findings, frames)
-    bands = [
-        _heading(),
+    return stacked(
+        heading("Pleural effusion and lung volumes"),
         _cards(findings),
-        *([_warnings(findings)] if findings.warnings else []),
+        *([warning_box(findings.warnings)] if findings.warnings else []),
         *views.close_ups(),
         *([course_band(course, findings)] if course else []),
         views.overview(),
-        _footer(findings, models, _source(volume.grid, series_number)),
-    ]
+        footer(models, _source(volume.grid, series_number), is_corrected=bool(findings.corrections)),
+    )
+
+
+def stacked(*bands: Band) -> Image.Image:
     return Image.fromarray(np.concatenate([np.asarray(band.image) for band in bands]))
 
 
-def _heading() -> Band:
+def heading(title: str) -> Band:
     """The heading is centred, as the footer is, because viewers write their own text over an image's corners."""
     band = Band(100)
-    band.text(WIDTH / 2, 48, "Pleural effusion and lung volumes", 30, WHITE, "m")
+    band.text(WIDTH / 2, 48, title, 30, WHITE, "m")
     band.draw.rounded_rectangle((WIDTH / 2 - 125, 62, WIDTH / 2 + 125, 96), 8, RULE)
     band.text(WIDTH / 2, 86, "RESEARCH USE ONLY", 20, WHITE, "m")
     return band
@@ -149,9 +152,9 @@ def _phrases(band: Band, x: float, baseline: float, phrases: list[Phrase]) -> No
         x += band.text(x, baseline, *phrase)
 
 
-def _warnings(findings: Findings) -> Band:
+def warning_box(warnings: Sequence[str]) -> Band:
     size, leading, indent = 21, 30, MARGIN + PADDING + 34
-    paragraphs = [list(wrapped(warning, size, WIDTH - MARGIN - PADDING - indent)) for warning in findings.warnings]
+    paragraphs = [list(wrapped(warning, size, WIDTH - MARGIN - PADDING - indent)) for warning in warnings]
     height = leading * sum(map(len, paragraphs)) + 16
     band = Band(height)
     band.draw.rounded_rectangle((MARGIN, 0, WIDTH - MARGIN - 1, height - 1), 10, WARNING_GROUND)
@@ -170,9 +173,9 @@ def _source(grid: Grid, series_number: int | None) -> str:
     return slices if series_number is None else f"Series {series_number}: {slices}"
 
 
-def _footer(findings: Findings, models: Mapping[str, str], source: str) -> Band:
+def footer(models: Mapping[str, str], source: str, *, is_corrected: bool = False) -> Band:
     weights = ", ".join(f"{task} model {version}" for task, version in models.items())
-    origin = "Automatic result with corrections" if findings.corrections else "Automatic result"
+    origin = "Automatic result with corrections" if is_corrected else "Automatic result"
     caution = f"{origin}, not a medical device. Check the outlines against the images."
     band = Band(76)
     for row, line in enumerate((caution, source, f"{MAKER} {VERSION}, {weights}")):

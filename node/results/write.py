@@ -26,6 +26,7 @@ from pleura.node.results.outlines import build_outlines
 from pleura.node.results.provenance import VERSION, Kind, Provenance, derived_uid
 from pleura.node.results.seg import build_seg
 from pleura.node.results.sr import build_sr
+from pleura.node.results.summary import draw_summary
 from pleura.node.results.summary_course import Course
 from pleura.node.results.thumbnails import SideBySide, is_worth_comparing
 from pleura.node.series.stack import Stack
@@ -98,7 +99,9 @@ def write_results(
     instances = sorted((frame.sop_instance_uid, frame.number or 0) for frame in stack.frames)
     whole_key = derived_uid(key, stack.study_uid, stack.series_uid, instances, dict(models))
     patient = patient_key(stack.header) or (stack.study_uid,)
-    provenance = Provenance(whole_key, models, _series_number(stack.header), findings.ends_in_lungs, replaces, patient)
+    provenance = Provenance(
+        whole_key, models, series_number_of(stack.header), findings.ends_in_lungs, replaces, patient
+    )
     findings = replace(findings, warnings=(*provenance.warnings(), *findings.warnings))
     course = None
     if when and findings.prior_job and is_worth_comparing(findings):
@@ -126,7 +129,7 @@ def write_results(
         "edition": provenance.edition,
         "objects": {each.kind: each.as_json() for each in objects},
     }
-    return Results(_write_document(findings, folder, models, source | marks), tuple(objects))
+    return Results(write_document(_said(findings) | source | marks, folder, models), tuple(objects))
 
 
 def write_volume_results(
@@ -138,13 +141,15 @@ def write_volume_results(
     models: Mapping[str, str],
     source: Document | None = None,
 ) -> Results:
-    """Write labels.nii.gz and result.json."""
+    """Write labels.nii.gz, summary.png and result.json."""
     folder.mkdir(parents=True, exist_ok=True)
     notes = write_label_file(volume.grid, findings.keep_reported(labels.copy()), folder / "labels.nii.gz")
-    return Results(_write_document(findings.with_warnings(notes), folder, models, source or {}))
+    findings = findings.with_warnings(notes)
+    save_png(draw_summary(volume, labels, findings, models), folder / "summary.png")
+    return Results(write_document({**_said(findings), **(source or {})}, folder, models))
 
 
-def _series_number(header: Dataset) -> int | None:
+def series_number_of(header: Dataset) -> int | None:
     """Parse the raw element, since pydicom raises on reading a malformed one."""
     element = header.get_item("SeriesNumber")
     value = element.value if element is not None else None
@@ -168,12 +173,20 @@ def save(kind: Kind, dataset: Dataset, identity: Dataset, path: Path) -> ResultO
     return ResultObject(kind, path, next(uids), next(uids), next(uids), int(dataset.SeriesNumber))
 
 
-def _write_document(findings: Findings, folder: Path, models: Mapping[str, str], about: Document) -> dict[str, Any]:
-    unknown = dict.fromkeys(("series_uid", "study_uid", "study_date", "study_time"))
-    first = {"edition": 1, "partial": findings.ends_in_lungs, "objects": {}}
-    said = {"impression": impression(findings), **findings.as_json()}
+def save_png(picture: Image.Image, path: Path) -> None:
+    with replacing(path) as file:
+        picture.save(file, "PNG", compress_level=1)
+
+
+def _said(findings: Findings) -> dict[str, Any]:
+    return {"impression": impression(findings), **findings.as_json(), "edition": 1, "partial": findings.ends_in_lungs}
+
+
+def write_document(content: Document, folder: Path, models: Mapping[str, str]) -> dict[str, Any]:
+    """Write result.json, with the keys that every result has after those of `content`, and return what it holds."""
     made_by = {"models": dict(models), "software": VERSION, "research_use_only": True}
-    text = json.dumps({"format": FORMAT, **said, **made_by, **unknown, **first, **about}, indent=2)
+    unknown: Document = {**dict.fromkeys(("series_uid", "study_uid", "study_date", "study_time")), "objects": {}}
+    text = json.dumps({"format": FORMAT, **content, **made_by, **unknown} | dict(content), indent=2)
     with replacing(folder / "result.json") as file:
         file.write(f"{text}\n".encode())
     return json.loads(text)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
@@ -34,7 +34,9 @@ def decode(
     waiting: deque[Future[tuple[Slice, Pixels | None]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for image, wanted in by_image.items():
-            for each, data in _encoded_frames(image, wanted):
+            plane = next(iter(wanted.values())).plane
+            for index, data in encoded_frames(image, (plane.rows, plane.columns), wanted):
+                each = wanted[index]
                 waiting.append(pool.submit(_decode_frame, each, data, into[each] if into else None))
                 if len(waiting) > 2 * _THREADS:
                     yield waiting.popleft().result()
@@ -42,28 +44,29 @@ def decode(
             yield waiting.popleft().result()
 
 
-def _encoded_frames(image: Image, wanted: dict[int, Slice]) -> Iterator[tuple[Slice, bytes]]:
-    """Yield the bytes of each wanted frame. They are empty for a frame that a truncated file doesn't hold."""
-    plane, missing = next(iter(wanted.values())).plane, dict(wanted)
-    frame_bytes = plane.rows * plane.columns * image.bits_allocated // 8
+def encoded_frames(image: Image, shape: tuple[int, int], wanted: Collection[int]) -> Iterator[tuple[int, bytes]]:
+    """Yield each wanted frame's index and bytes. Those are empty for a frame that a truncated file doesn't hold."""
+    (rows, columns), missing = shape, set(wanted)
+    frame_bytes = rows * columns * image.bits_allocated // 8
     try:
         with image.pixels.open() as stream:
             if image.pixels.length is None:
                 first, frames = 0, generate_frames(stream, number_of_frames=image.frames)
             else:
                 # Any other length means that Rows or Columns is wrong, and would scramble the picture.
-                fits = 0 <= image.pixels.length - image.frames * frame_bytes < plane.columns
+                fits = 0 <= image.pixels.length - image.frames * frame_bytes < columns
                 first = min(wanted)
                 stream.seek(first * frame_bytes, os.SEEK_CUR)
                 frames = (stream.read(frame_bytes) for _ in range(image.frames if fits else 0))
             for index, data in enumerate(islice(frames, max(wanted) + 1 - first), first):
                 if index in wanted:
-                    yield missing.pop(index), data
+                    missing.remove(index)
+                    yield index, data
     except OSError:
         raise  # A disk error must not be reported as a damaged series.
     except Exception:  # pydicom has no single exception for a broken list of fragments.
         pass
-    yield from ((each, b"") for each in missing.values())
+    yield from ((index, b"") for index in sorted(missing))
 
 
 def _decode_frame(each: Slice, data: bytes, out: Pixels | None) -> tuple[Slice, Pixels | None]:

@@ -110,12 +110,23 @@ def read_slices(path: Path) -> list[Slice]:
     return [each for each in _read(path, own_file=True) if isinstance(each, Slice)]
 
 
+def study_key(path: Path) -> tuple[str, ...] | None:
+    """Return what the files of one study share, or None for a file that `discover` ignores.
+
+    Files that are too damaged to tell their study share their folder.
+    """
+    if not (found := next(_read(path, own_file=False), None)):
+        return None
+    series = found.image.series if isinstance(found, Slice) else found.series
+    return series.study if series else (str(path.parent),)
+
+
 def _read(path: Path, own_file: bool) -> Iterator[Slice | _Unusable]:
     series = None
     try:
         if not is_dicom(path):
             if path.suffix.lower() == ".zip":
-                raise Refusal("A zip inside a folder or a zip is not opened; give it as the input.")
+                raise Refusal("This zip is inside another input, and is not opened; give it as an input.")
             if path.suffix.lower() == ".dcm" and not path.name.startswith("._"):
                 raise Refusal(UNREADABLE)
             return

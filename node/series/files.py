@@ -1,6 +1,7 @@
 """Lists the files of an input, which is a folder, a zip, a CD's DICOMDIR or a single file."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,32 +17,47 @@ from pleura.node.series.zip_reader import DamagedZip, ZipReader, is_zip, open_zi
 @contextmanager
 def find_files(source: Path) -> Iterator[list[Path]]:
     """List every file in `source`. A zip is unpacked into a temporary folder, which is deleted on exit."""
-    if source.is_dir():
-        yield list(_walk(source))
-    elif source.name.upper() == "DICOMDIR":
-        # The index of a CD is often stale, and its file names are in another case than the mounted disc's.
-        yield list(_walk(source.parent))
-    elif source.suffix.lower() == ".zip" or (os.access(source, os.R_OK) and is_zip(source)):
+    if folder := folder_of(source):
+        yield list(walk(folder))
+    elif is_zip_input(source):
         with tempfile.TemporaryDirectory(prefix="pleura-") as scratch:
-            yield _unpack(source, Path(scratch))
+            yield list(unpack(source, Path(scratch)))
     else:
         yield [source]
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def folder_of(source: Path) -> Path | None:
+    """Return the folder that an input stands for, or None if it is a file of its own."""
+    if source.is_dir():
+        return source
+    # The index of a CD is often stale, and its file names are in another case than the mounted disc's.
+    return source.parent if source.name.upper() == "DICOMDIR" else None
+
+
+def is_zip_input(source: Path) -> bool:
+    return source.suffix.lower() == ".zip" or (os.access(source, os.R_OK) and is_zip(source))
+
+
+def natural_order(name: str) -> str:
+    """Return a sort key by which IM9 comes before IM10, so that numbered files keep the order they were written in."""
+    return re.sub(r"0*([0-9]+)", lambda number: f"{len(number[1]):03}{number[1]}", name)
+
+
+def walk(root: Path) -> Iterator[Path]:
     """Yield the files under `root`. Links are followed, as research folders use them, but no folder is read twice."""
     entered = {root.resolve()}
     unlisted: list[OSError] = []
     for parent, folders, names in os.walk(root, onerror=unlisted.append, followlinks=True):
-        targets = {Path(parent, name).resolve(): name for name in sorted(folders)}
+        targets = {Path(parent, name).resolve(): name for name in sorted(folders, key=natural_order)}
         folders[:] = [name for target, name in targets.items() if target not in entered]
         entered.update(targets)
-        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
+        yield from (path for name in sorted(names, key=natural_order) if (path := Path(parent, name)).is_file())
     # A folder that can't be listed is yielded like a file, so that opening it reports the cause to the user.
     yield from (Path(error.filename) for error in unlisted)
 
 
-def _unpack(source: Path, scratch: Path) -> list[Path]:
+def unpack(source: Path, scratch: Path) -> dict[Path, str]:
+    """Unpack a zip into `scratch`, and return each file's path there with its name in the zip."""
     with open_zip(source) as archive:
         if archive.unpacked_bytes > shutil.disk_usage(scratch).free:
             raise Refusal(
@@ -49,7 +65,8 @@ def _unpack(source: Path, scratch: Path) -> list[Path]:
                 "has free; unpack it and give the folder, or set TMPDIR."
             )
         paths = _destinations(archive.members, scratch)
-        return [_extract(archive, member, path) for member, path in zip(archive.members, paths, strict=True)]
+        members = zip(archive.members, paths, strict=True)
+        return {_extract(archive, member, path): member.filename for member, path in members}
 
 
 def _destinations(members: list[ZipInfo], scratch: Path) -> list[Path]:

@@ -36,6 +36,15 @@ def is_volume_file(path: Path) -> bool:
     return path.name.lower().endswith(_NIFTI + _NRRD) and not path.is_dir()
 
 
+def files_of_volume(path: Path) -> list[Path]:
+    """Return the file, and for a detached NRRD header also the file that holds its voxels."""
+    if path.suffix.lower() == ".nhdr":
+        with suppress(Refusal), _refusing_damage():
+            header = nrrd.read_header(str(path))
+            return [path, path.parent / (header.get("data file") or header["datafile"])]
+    return [path]
+
+
 def read_volume(path: Path) -> Volume:
     """Read a CT volume. It is checked as a DICOM series is, and Refusal is raised for the same causes."""
     with _refusing_damage():

@@ -16,10 +16,12 @@ from pleura.cli import app
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.segmenter import Segmenter
 from pleura.nets.volume import Volume
+from pleura.node.cohort.journal import JOURNAL
 from pleura.node.synthetic import write_series
 from tests.node.series.scans import scan
 
 CHEST, LABELS = chest_phantom()
+LISTS = ["results.csv", "results.html"]
 
 
 def run(*arguments):
@@ -28,6 +30,10 @@ def run(*arguments):
 
 def written(folder):
     return sorted(path.name for path in folder.iterdir())
+
+
+def result_folders(out):
+    return [path for path in out.iterdir() if path.is_dir()]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +77,7 @@ def test_patients_who_share_uids_get_a_folder_each_and_a_bad_series_stops_neithe
     done = run(shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in"), "--out", tmp_path / "out")
 
     assert done.exit_code == 0
-    assert [written(each) for each in (tmp_path / "out").iterdir()] == [
+    assert [written(each) for each in result_folders(tmp_path / "out")] == [
         ["result.json", "seg.dcm", "sr.dcm", "summary.dcm", "summary.png"]
     ] * 2
     assert done.stdout.count("Pleural effusion") == 2
@@ -85,8 +91,8 @@ def test_patients_who_share_uids_get_a_folder_each_and_a_bad_series_stops_neithe
 def test_broken_uids_give_the_volumes_and_a_nifti_label_map(tmp_path):
     write_series(CHEST, tmp_path / "in", FrameOfReferenceUID="")
     assert run(tmp_path / "in", "--out", tmp_path / "out").exit_code == 0
-    (folder,) = (tmp_path / "out").iterdir()
-    assert written(folder) == ["labels.nii.gz", "result.json"]
+    (folder,) = result_folders(tmp_path / "out")
+    assert written(folder) == ["labels.nii.gz", "result.json", "summary.png"]
     assert "Frame of Reference" in json.loads((folder / "result.json").read_text())["warnings"][-1]
 
 
@@ -96,7 +102,7 @@ def test_a_patient_with_no_identity_does_not_overwrite_the_last_one_from_the_sam
     for volume in (CHEST, Volume(CHEST.hu + 1, CHEST.grid), CHEST):
         write_series(volume, tmp_path / "cd", **blank)
         run(tmp_path / "cd", "--out", tmp_path / "out")
-    assert len(written(tmp_path / "out")) == 2
+    assert len(result_folders(tmp_path / "out")) == 2
 
 
 @pytest.mark.usefixtures("remembered_labels")
@@ -104,7 +110,7 @@ def test_a_result_that_cannot_be_written_is_status_1_and_stops_no_other(tmp_path
     for number in (1, 2):
         write_series(CHEST, tmp_path / f"in/{number}", SeriesNumber=number, FrameOfReferenceUID="")
     run(tmp_path / "in/1", "--out", tmp_path / "out")
-    (blocked,) = (tmp_path / "out").iterdir()
+    (blocked,) = result_folders(tmp_path / "out")
     shutil.rmtree(blocked)
     blocked.touch()
     done = run(tmp_path / "in", "--out", tmp_path / "out")
@@ -143,7 +149,7 @@ def test_a_volume_in_another_axis_order_gets_its_labels_on_its_own_grid(result, 
     assert run(tmp_path / "ct.nii", "--out", tmp_path / "out").exit_code == 0
 
     labels = nibabel.load(tmp_path / "out/labels.nii.gz")
-    assert written(tmp_path / "out") == ["labels.nii.gz", "result.json"]
+    assert written(tmp_path / "out") == [JOURNAL, "labels.nii.gz", "result.json", *LISTS, "summary.png"]
     np.testing.assert_allclose(labels.affine, to_ras @ affine, atol=1e-4)
     assert np.mean(labels.get_fdata() != result.labels) < 0.001
 
@@ -151,14 +157,14 @@ def test_a_volume_in_another_axis_order_gets_its_labels_on_its_own_grid(result, 
 @pytest.mark.parametrize(
     ("attributes", "cause"), [({}, "lungs"), ({"Modality": "MR"}, "not a CT"), ({"PatientAge": "007Y"}, "child")]
 )
-def test_a_refusal_is_one_line_with_status_3_and_nothing_written(attributes, cause, tmp_path):
+def test_a_refusal_is_one_line_with_status_3_and_no_result(attributes, cause, tmp_path):
     write_series(scan(), tmp_path / "in", SeriesDescription="[/bold]\x1b[2J", **attributes)
     done = run(tmp_path / "in", "--out", tmp_path / "out")
     (line,) = done.stderr.splitlines()
     assert (done.exit_code, done.stdout) == (3, "")
     assert cause in line
     assert '"[/bold] [2J"' in line
-    assert not (tmp_path / "out").exists()
+    assert written(tmp_path / "out") == [JOURNAL, *LISTS]
 
 
 def test_an_empty_folder_is_refused_without_importing_torch(tmp_path):
@@ -176,3 +182,10 @@ def test_wrong_usage_is_status_2_and_overwrites_nothing(tmp_path):
     assert run(tmp_path, "--out", tmp_path / "ct.nii/out").exit_code == 2
     assert run(tmp_path / "ct.nii", "--out", tmp_path).exit_code == 2
     assert (tmp_path / "labels.nii.gz").read_text() == "someone's own labels"
+    assert run(tmp_path / "ct.nii", "--out", tmp_path / "out", "--effusion", "lung-1").exit_code == 2
+    assert run(tmp_path / "ct.nii", "--out", tmp_path / "out", "--lung", "nobody").exit_code == 2
+    for name in LISTS:
+        (tmp_path / name).write_text("someone's own")
+        assert run(tmp_path, "--out", tmp_path).exit_code == 2
+        assert (tmp_path / name).read_text() == "someone's own"
+        (tmp_path / name).unlink()

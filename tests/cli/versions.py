@@ -8,6 +8,8 @@ from safetensors.torch import save
 from typer.testing import CliRunner
 
 from pleura.cli import app
+from pleura.nets.architectures import build, describe
+from pleura.nets.card import Preprocessing
 from pleura.nets.labels import Structure, Task
 from pleura.nets.model import load_network
 from pleura.nets.phantom import chest_phantom
@@ -40,6 +42,15 @@ def add_version(name, task="effusion", *, saw=(), mistake=None, blind=False, gui
         weights = save({key: (0 * value).contiguous() for key, value in state.items()})
     data = replace(card.data, patients=list(map(patient_key, saw)))
     return registry.add(replace(card, version=name, data=data, recipe={"mistake": mistake}), weights)
+
+
+def add_picture_version(name):
+    """Add a version for pictures that takes every pixel for lung."""
+    architecture = describe("unet", "compact", inputs=1, outputs=1)
+    state = {key: 0 * value + key.endswith("bias") for key, value in build(architecture).state_dict().items()}
+    preprocessing = Preprocessing(spacing_mm=None, context=(0,), windows=((0, 255),), picture_size=32)
+    card = replace(Registry().card("lung-1"), version=name, architecture=architecture, preprocessing=preprocessing)
+    Registry().add(card, save(state))
 
 
 class Phantoms:

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.volume import Grid, Volume
-from pleura.node.analysis import Analysis, choose
+from pleura.node.analysis import Analysis, choose, rivals
 from pleura.node.findings import measure
 from pleura.node.series import discover, read_stack
 from pleura.node.synthetic import write_series
@@ -47,7 +47,8 @@ class Study:
             int(each.candidate.series.number if isinstance(each, Analysis) else each.series.number): (
                 "analysed" if isinstance(each, Analysis) else each.reason
             )
-            for each in choose(discover(self.paths).candidates, self.segmenter, **options)
+            for group in rivals(discover(self.paths).candidates, **options)
+            for each in choose(group, self.segmenter)
         }
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pleura.node.series import find_files, is_volume_file
+from pleura.node.series.pictures import is_picture
 from pleura.train.importing.dicom import find_in_files
-from pleura.train.importing.mask_files import is_picture
 from pleura.train.importing.names import LabelMapping
 from pleura.train.importing.pairs import find_pairs
 from pleura.train.importing.source_case import Refused, SourceCase

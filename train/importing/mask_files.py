@@ -9,7 +9,6 @@ from pathlib import Path
 import nrrd
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from pleura.nets.labels import LabelMap, Structure
 from pleura.nets.volume import Grid
@@ -17,10 +16,10 @@ from pleura.node.masks.names import Meaning
 from pleura.node.masks.placement import mask_mismatch, place
 from pleura.node.refusal import Refusal
 from pleura.node.series import read_grid_file, read_volume
+from pleura.node.series.pictures import is_picture, read_picture, stored_picture
 from pleura.train.importing.names import LabelMapping
 from pleura.train.importing.source_case import LabelledImage, MaskSet
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif")
 ANY_MASK = "mask"
 """`--label mask=lung` says that every mask file is one structure, which is thresholded at half its greatest value."""
 MOST_VALUES = 255
@@ -33,16 +32,12 @@ class MaskFile:
     """The structure that the file is named after, or None if the file is a label map."""
 
 
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES
-
-
 def read_pair(
     root: Path, image: Path, masks: Sequence[MaskFile], mapping: LabelMapping, complete: set[Structure]
 ) -> LabelledImage:
     grid: Grid | None = None
     if is_picture(image):
-        values = _eight_bit(_read_picture(root / image, indices=False))
+        values = read_picture(root / image).pixels[None].astype(np.int16)
     else:
         volume = read_volume(root / image)
         values, grid = volume.hu, volume.grid
@@ -54,7 +49,7 @@ def read_pair(
         if is_picture(mask.path) != is_picture(image):
             raise mask_mismatch(str(mask.path), "one is a picture and the other a volume")
         with _prefixing_refusals(mask.path):
-            stored, own = read_grid_file(root / mask.path) if grid else (_read_picture(root / mask.path), None)
+            stored, own = read_grid_file(root / mask.path) if grid else (_read_mask(root / mask.path), None)
             codes, meanings = _decode(stored, mask, mapping.with_names(_segment_names(root / mask.path)), mask_set)
         if grid and own:
             codes = place(codes, own, grid, str(mask.path))
@@ -112,21 +107,5 @@ def _segment_names(path: Path) -> dict[int, str]:
     }
 
 
-def _read_picture(path: Path, *, indices: bool = True) -> NDArray:
-    """Read a picture as (1, rows, columns) in grey. With `indices`, a palette picture gives its palette indices."""
-    try:
-        with Image.open(path) as opened:
-            if getattr(opened, "n_frames", 1) > 1:
-                raise Refusal("It holds several pictures; save each as a file, or the volume as NIfTI.")
-            picture = ImageOps.exif_transpose(opened)
-            kept = picture.mode.startswith(("I", "F")) or (indices and picture.mode == "P")
-            return np.asarray(picture if kept else picture.convert("L"))[None]
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise Refusal("The picture is damaged, far too large, or of an unknown kind; save it again as PNG.") from error
-
-
-def _eight_bit(picture: NDArray) -> NDArray[np.int16]:
-    """Scale a picture of more than 8 bits from its own range to 0-255, since such pictures have no agreed range."""
-    if picture.dtype != np.uint8:
-        picture = np.rint(np.interp(picture, (picture.min(), picture.max()), (0, 255)))
-    return picture.astype(np.int16)
+def _read_mask(path: Path) -> NDArray:
+    return stored_picture(path, palette_indices=True)[None]

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from pleura.node.masks.names import recognise
 from pleura.node.series import is_volume_file
+from pleura.node.series.pictures import is_picture
 from pleura.train.dataset import DataError
-from pleura.train.importing.mask_files import MaskFile, is_picture, read_pair
+from pleura.train.importing.mask_files import MaskFile, read_pair
 from pleura.train.importing.names import LabelMapping
 from pleura.train.importing.source_case import Refused, SourceCase
 

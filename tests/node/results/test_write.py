@@ -7,6 +7,7 @@ import pytest
 
 from pleura.nets.volume import Grid
 from pleura.node.findings import Findings
+from pleura.node.findings.geometry import find_regions
 from pleura.node.results import is_own_result, write_volume_results
 from pleura.node.series import read_grid_file
 from tests.node.results.sources import AXIAL, DRY, MODELS, WET, run, speckle, stack_of, validator_errors, written
@@ -70,7 +71,7 @@ def test_a_replacement_names_what_it_replaces(tmp_path):
 
 def test_a_stack_that_no_seg_can_refer_to_gets_a_label_file(tmp_path):
     results = written(tmp_path, stack=stack_of(speckle()[0], unreferable="Its UIDs are broken."))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["labels.nii.gz", "result.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["labels.nii.gz", "result.json", "summary.png"]
     assert (results.objects, results.summary_png) == ((), None)
     assert results.document["warnings"] == ["Its UIDs are broken."]
 
@@ -81,7 +82,10 @@ def test_a_volumes_labels_lie_on_its_own_array_without_unreported_fluid(affine, 
     nibabel.save(nibabel.Nifti1Image(stored, np.array(affine, float)), tmp_path / "input.nii")
     labels, grid = read_grid_file(tmp_path / "input.nii")
 
-    write_volume_results(speckle(grid)[0], labels, Findings(DRY, WET), tmp_path, models=MODELS)
+    volume = speckle(grid)[0]
+    write_volume_results(
+        volume, labels, Findings(DRY, WET, regions=find_regions(volume, labels)), tmp_path, models=MODELS
+    )
     image = nibabel.load(tmp_path / "labels.nii.gz")
     assert np.array_equal(image.dataobj, np.where(np.isin(stored, [1, 2, 4]), stored, 0))
     assert np.allclose(image.affine, affine)
@@ -90,7 +94,8 @@ def test_a_volumes_labels_lie_on_its_own_array_without_unreported_fluid(affine, 
 def test_uneven_slices_are_resampled_to_their_true_positions(tmp_path):
     depths_mm = np.array([0, 2, 4, 6, 8, 10, 16, 22])
     volume, labels = speckle(Grid(depths_mm[:, None] * [0.0, 0, 1], AXIAL.row_step_mm, AXIAL.column_step_mm, 13, 17))
-    results = write_volume_results(volume, labels, Findings(WET, WET), tmp_path, models=MODELS)
+    findings = Findings(WET, WET, regions=find_regions(volume, labels))
+    results = write_volume_results(volume, labels, findings, tmp_path, models=MODELS)
     found, grid = read_grid_file(tmp_path / "labels.nii.gz")
     assert np.allclose(grid.depths_mm, np.arange(0, 23, 2))
     assert np.array_equal(found, np.where(labels < 5, labels, 0)[[0, 1, 2, 3, 4, 5, 5, 6, 6, 6, 7, 7]])
