@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -171,6 +172,7 @@ def send(
 ) -> None:
     """Send existing results to a destination: one job's, or all that match the filters."""
     from pleura.node.jobs import actions
+    from pleura.node.jobs.actions import Sent
     from pleura.node.search.queries import searchable
 
     is_filtered = any([searchable(search).strip(), state, since, until, fluid])
@@ -179,16 +181,15 @@ def send(
     filters = _filters(state, since, until, fluid)
     with _session(config, data_dir) as session:
         if job_id:
-            is_queued = actions.send(session, actions.get_job(session, job_id), to, user_name(), resend)
-            counts = actions.SendCounts(queued=int(is_queued), already_there=int(not is_queued), without_files=0)
+            counts = Counter([actions.send(session, actions.get_job(session, job_id), to, user_name(), resend)])
         else:
             counts = actions.send_matching(session, search, filters, to, user_name(), resend)
-    print(f"Results queued: {counts.queued}. Already there: {counts.already_there}.")
-    if counts.without_files:
-        fail(
-            f"Results left out, since their files have been deleted: {counts.without_files}. {actions.TO_REMAKE_FILES}"
-        )
-    if not counts.queued and not counts.already_there:
+    print(f"Results queued: {counts[Sent.QUEUED]}. Already there: {counts[Sent.ALREADY_THERE]}.")
+    if counts[Sent.HELD]:
+        print(f"Held until a reader accepts them: {counts[Sent.HELD]}.")
+    if left_out := counts[Sent.WITHOUT_FILES]:
+        fail(f"Results left out, since their files have been deleted: {left_out}. {actions.TO_REMAKE_FILES}")
+    if not counts.total():
         fail("No result matches.", REFUSED)
 
 

@@ -4,7 +4,7 @@ import queue
 import socket
 import ssl
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -15,11 +15,11 @@ from pynetdicom.presentation import PresentationContext
 from requests import Response, Session
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
-from requests.exceptions import ChunkedEncodingError, SSLError
+from requests.exceptions import ChunkedEncodingError, JSONDecodeError, SSLError
 from urllib3.exceptions import MaxRetryError
 
 from pleura.node.settings import SettingsError
-from pleura.node.settings.peers import ClientTls, DicomPeer, HttpPeer
+from pleura.node.settings.peers import ClientTls, DicomPeer, HttpPeer, SocketPeer
 from pleura.node.settings.server import ServerTls
 from pleura.node.watchdog import Watchdog
 
@@ -78,6 +78,15 @@ def call(peer: HttpPeer, method: str, path: str = "", tolerate: Collection[int] 
     """
     with Watchdog(peer.timeout_s) as watchdog:
         return _request(peer, watchdog, method, path, tolerate, **options)
+
+
+def json_object(response: Response) -> dict[str, Any]:
+    """Return the content of the response if it is a JSON object, or else an empty one."""
+    try:
+        answer = response.json()
+    except JSONDecodeError:
+        return {}
+    return answer if isinstance(answer, dict) else {}
 
 
 @contextmanager
@@ -191,6 +200,31 @@ def _root_cause(error: BaseException) -> str:
     while cause := error.__cause__ or error.__context__:
         error = cause
     return getattr(error, "strerror", None) or type(error).__name__
+
+
+@contextmanager
+def connect(peer: SocketPeer) -> Iterator[socket.socket]:
+    """Yield a TCP connection, with TLS if the peer has it. The peer's `timeout_s` limits the whole exchange."""
+    place = f"{peer.host}:{peer.port}"
+    with Watchdog(peer.timeout_s) as watchdog, ExitStack() as stack:
+        try:
+            address, timeout_s = (peer.host, peer.port), min(CONNECT_TIMEOUT_S, peer.timeout_s)
+            connection = stack.enter_context(socket.create_connection(address, timeout_s))
+            watchdog.watch(connection)
+            if peer.tls:
+                context = client_context(peer.tls)
+                connection = stack.enter_context(context.wrap_socket(connection, server_hostname=peer.host))
+        except ssl.SSLError as error:
+            raise NotSent(f"TLS with {place} failed ({_root_cause(error)}); check the certificates") from None
+        except OSError as error:
+            raise NotSent(f"{place} can't be reached ({_root_cause(error)})") from None
+        connection.settimeout(None)
+        try:
+            yield connection
+        except OSError as error:
+            if watchdog.expired:
+                raise _too_slow(place, peer.timeout_s) from None
+            raise Unavailable(f"{place} gave no answer ({_root_cause(error)})") from None
 
 
 @contextmanager

@@ -127,7 +127,7 @@ def viewer(orthanc, folder):
 def oidc_provider(client, accounts):
     """Yields the issuer's URL. `accounts` gives the claims of each account."""
     if not OIDC_PROVIDER.exists():
-        pytest.skip(f"needs oidc-provider: tests/oidc-provider/install {OIDC_PROVIDER}")
+        pytest.skip("needs oidc-provider: scripts/npm-install oidc-provider")
     settings = {"port": (port := free_port()), "client": client, "accounts": accounts}
     with (
         (Path(__file__).parent / "oidc-provider/serve.mjs").open() as script,

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pleura.node.delivery.reports.content import Report
 from pleura.node.intake.checksums import files_of
 from pleura.node.results.sr_classes import as_comprehensive_sr
 
 
 @dataclass(frozen=True)
 class Payload:
-    """What to send: one file of a result, or a notice for a webhook."""
+    """What to send: one file of a result, a notice for a webhook, or a report for a reporting system."""
 
     study_uid: str
     job_name: str
     path: Path
     """A file, or the folder of a series of several."""
     notice: dict[str, Any] | None = None
+    report: Report | None = None
     plain_sr: bool = False
     """The file is the report, and goes under the class Comprehensive SR."""
 

@@ -3,18 +3,20 @@
 import logging
 from dataclasses import replace
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from pleura.node.connections import NotSent, Rejected, Unavailable
 from pleura.node.delivery.payload import Payload
+from pleura.node.delivery.reports.content import report_for
 from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.checksums import DamagedResult, check_result
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.deliveries import record_attempt
 from pleura.node.settings import Settings
-from pleura.node.settings.peers import ObjectStore
+from pleura.node.settings.peers import ObjectStore, ReportingSystem
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Delivery, TransferState, now
+from pleura.node.storage.tables import Delivery, Job, Series, Study, TransferState, now
 
 log = logging.getLogger(__name__)
 
@@ -24,23 +26,24 @@ PAUSE_S = 1
 
 class DeliveryWorker:
     def __init__(self, destination: str, settings: Settings, database: Database, spool: Spool) -> None:
-        self._destination, self._database, self._spool = destination, database, spool
+        self._destination, self._settings, self._database, self._spool = destination, settings, database, spool
         peer = settings.effective_destinations[destination]
-        self._sender = sender_for(peer, settings.dicom.ae_title)
+        self._sender, self._takes_reports = sender_for(peer, settings.dicom.ae_title), isinstance(peer, ReportingSystem)
         self._wants_plain_sr = isinstance(peer, ObjectStore) and peer.plain_sr
 
     def step(self) -> float:
         """Send the delivery that is due first, and return the seconds to wait before the next step.
 
-        After a crash between sending and recording, the same file is sent again; a PACS recognises it by its UID.
+        After a crash between sending and recording, the same is sent again; its UID or ID shows that it is a repeat.
         """
-        due = self._due().limit(1)
+        due = select(Delivery).filter_by(state=TransferState.PENDING, destination=self._destination)
+        due = due.where(Delivery.due_at <= now()).order_by(Delivery.is_backlog, Delivery.due_at, Delivery.id).limit(1)
         if not self._database.column(due):
             return PAUSE_S
         with self._database.write() as session:
-            if (delivery := session.scalar(due)) is None:
+            if not (delivery := session.scalar(due)) or not (delivery := self._in_order(session, delivery)):
                 return 0
-            payload = self._payload(delivery)
+            payload = self._payload(session, delivery)
             may_have_arrived_before, delivery.may_have_arrived = delivery.may_have_arrived, True
         failure = self._send(payload)
         state = _state_after(failure)
@@ -54,19 +57,31 @@ class DeliveryWorker:
             record_attempt(session, delivery, state, str(failure or ""))
         return PAUSE_S if state is TransferState.PENDING else 0
 
-    def _due(self) -> Select[Delivery]:
-        pending = select(Delivery).filter_by(state=TransferState.PENDING, destination=self._destination)
-        return pending.where(Delivery.due_at <= now()).order_by(Delivery.is_backlog, Delivery.due_at, Delivery.id)
+    def _in_order(self, session: Session, delivery: Delivery) -> Delivery | None:
+        """Return the first pending message about the same study. If that is not yet due, make this one wait for it."""
+        if not self._takes_reports:
+            return delivery
+        study = select(Delivery).join(Job).join(Series).join(Study).where(Study.uid == delivery.job.series.study.uid)
+        first = next(  # Filtered here, or the database might read through all that the destination has pending.
+            each
+            for each in session.scalars(study.order_by(Delivery.id))
+            if each.destination == self._destination and each.state is TransferState.PENDING
+        )
+        if first.due_at <= now():
+            return first
+        delivery.due_at = first.due_at
+        return None
 
-    def _payload(self, delivery: Delivery) -> Payload:
+    def _payload(self, session: Session, delivery: Delivery) -> Payload:
         job, series = delivery.job, delivery.job.series
         path = self._spool.results(series.identity, job.folder or "") / FILES.get(delivery.item, "")
-        return Payload(series.study.uid, job.name, path, delivery.notice)
+        report = report_for(session, delivery, self._settings) if self._takes_reports else None
+        return Payload(series.study.uid, job.name, path, delivery.notice, report)
 
     def _send(self, payload: Payload) -> Exception | None:
         """Return the failure, if there is one. Its text is fit for users and for the log."""
         try:
-            if not payload.notice:
+            if not payload.notice and not payload.report:
                 check_result(payload.path)
             self._send_in_accepted_class(payload)
         except DamagedResult as error:

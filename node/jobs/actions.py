@@ -1,15 +1,17 @@
 """What users can ask the node to do, from the command line or over HTTP. Each action enters the audit trail."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from enum import Enum, auto
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, true
 from sqlalchemy.orm import Session
 
 from pleura.node.export.csv_rows import as_csv
 from pleura.node.jobs.deliveries import retry_unsent, send_to
 from pleura.node.jobs.lifecycle import active_destinations, newest_job, next_job, reopen
 from pleura.node.search.queries import Filters, current_results, matching
+from pleura.node.settings.peers import REPORT
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import (
     OPEN,
@@ -22,6 +24,7 @@ from pleura.node.storage.tables import (
     Job,
     State,
     Study,
+    TransferState,
 )
 
 IMAGES_DELETED = "The images of this series have been deleted; send it again, or use `pleura jobs submit`."
@@ -90,8 +93,17 @@ def retry(session: Session, job: Job, actor: str) -> None:
     retry_unsent(session, job)
 
 
-def send(session: Session, job: Job, names: Collection[str], actor: str, resend: bool = False) -> bool:
-    """Queue the job's result for the named destinations. Return False if they all have it and `resend` is not set."""
+class Sent(Enum):
+    """What became of a request to send one result."""
+
+    QUEUED = auto()
+    HELD = auto()
+    ALREADY_THERE = auto()
+    WITHOUT_FILES = auto()
+
+
+def send(session: Session, job: Job, names: Collection[str], actor: str, resend: bool = False) -> Sent:
+    """Queue the job's result for the named destinations. One that waits for acceptance still does so."""
     destinations = _result_destinations(session, names)
     if not job.published_at:
         raise Declined(f"Job {job.id} has no result: it is {job.state.replace('_', ' ')}.")
@@ -99,32 +111,30 @@ def send(session: Session, job: Job, names: Collection[str], actor: str, resend:
         raise Declined(_was_replaced(job))
     if job.withdrawn_at:
         raise Declined(f"The result of job {job.id} was withdrawn, and is no longer sent.")
-    if not job.folder:
+    if not job.folder and _need_files(destinations):
         raise Declined(f"The result files of job {job.id} have been deleted. {TO_REMAKE_FILES}")
-    if is_queued := send_to(session, job, destinations, resend):
-        job.record("queued", f"for {', '.join(each.name for each in destinations)}", actor=actor)
-    return is_queued
-
-
-@dataclass(frozen=True)
-class SendCounts:
-    """What `send_matching` did with the results that matched."""
-
-    queued: int
-    already_there: int
-    without_files: int
+    if not (queued := send_to(session, job, destinations, resend)):
+        return Sent.ALREADY_THERE
+    job.record("queued", f"for {', '.join(each.name for each in destinations)}", actor=actor)
+    return Sent.HELD if all(each.state is TransferState.HELD for each in queued) else Sent.QUEUED
 
 
 def send_matching(
     session: Session, search: str, filters: Filters, names: Collection[str], actor: str, resend: bool = False
-) -> SendCounts:
-    """Call `send` for each matching job whose result is not replaced and still has its files."""
-    _result_destinations(session, names)
+) -> Counter[Sent]:
+    """Call `send` for each matching job whose result stands, and count the outcomes."""
+    is_sendable = Job.folder.is_not(None) if _need_files(_result_destinations(session, names)) else true()
     results = current_results().where(Job.id.in_(matching(search, filters)))
-    jobs = session.scalars(results.where(Job.folder.is_not(None)).order_by(Job.id)).all()
-    queued = sum(send(session, job, names, actor, resend) for job in jobs)
-    without_files = session.scalars(results.where(Job.folder.is_(None)).with_only_columns(func.count(Job.id))).one()
-    return SendCounts(queued, len(jobs) - queued, without_files)
+    jobs = session.scalars(results.where(is_sendable).order_by(Job.id)).all()
+    counts = Counter(send(session, job, names, actor, resend) for job in jobs)
+    counts[Sent.WITHOUT_FILES] = session.scalars(
+        results.where(~is_sendable).with_only_columns(func.count(Job.id))
+    ).one()
+    return counts
+
+
+def _need_files(destinations: Collection[ActiveDestination]) -> bool:
+    return any(REPORT not in each.objects for each in destinations)
 
 
 def _result_destinations(session: Session, names: Collection[str]) -> list[ActiveDestination]:

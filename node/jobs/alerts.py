@@ -6,20 +6,21 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from pleura.node.findings import Findings, Size, sizes
-from pleura.node.findings.alerts import raised_alerts
+from pleura.node.findings.alerts import Alert, raised_alerts
+from pleura.node.grouping import grouped
 from pleura.node.jobs.lifecycle import notify
 from pleura.node.search.course import present_result
 from pleura.node.settings import Settings
 from pleura.node.storage.tables import Delivery, Job, Series, TransferState
 
 
-def first_recent_date(settings: Settings) -> str:
-    return f"{date.today() - timedelta(days=settings.analysis.old_after_days):%Y%m%d}"
+def first_recent_date(settings: Settings, today: date | None = None) -> str:
+    return f"{(today or date.today()) - timedelta(days=settings.analysis.old_after_days):%Y%m%d}"
 
 
-def is_old(job: Job, settings: Settings) -> bool:
+def is_old(job: Job, settings: Settings, today: date | None = None) -> bool:
     """Judge by the study's date too, since a PACS that prefetches priors sends them just like new studies."""
-    return job.fetched or "" < job.series.study.date < first_recent_date(settings)
+    return job.fetched or "" < job.series.study.date < first_recent_date(settings, today)
 
 
 def raise_alerts(session: Session, job: Job, settings: Settings) -> None:
@@ -35,11 +36,19 @@ def raise_alerts(session: Session, job: Job, settings: Settings) -> None:
         if (alert["rule"], alert["side"]) not in recorded:
             job.record("alert", f"{alert['rule']}: {alert['text']}")
     notices = _earlier_notices(session, job)
-    if sizes.fluid_rank(findings) == sizes.rank(Size.LARGE) and "large_effusion" not in {each.item for each in notices}:
-        notify(session, job, "large_effusion", result=result)
+    if sizes.fluid_rank(findings) == sizes.rank(Size.LARGE):
+        informed = [each.destination for each in notices if each.item == "large_effusion"]
+        notify(session, job, "large_effusion", skip=informed, result=result)
+    if alerts:
+        # Each webhook counts by itself, since one that waits for acceptance may have missed what the others heard.
+        by_webhook = grouped(notices, lambda each: each.destination)
+        informed = [name for name, heard in by_webhook.items() if _tell_all(heard, alerts)]
+        notify(session, job, "alert", skip=informed, result=result, alerts=alerts)
+
+
+def _tell_all(notices: list[Delivery], alerts: list[Alert]) -> bool:
     told = {(alert["rule"], alert["side"]) for each in notices for alert in (each.notice or {}).get("alerts", ())}
-    if any((each["rule"], each["side"]) not in told for each in alerts):
-        notify(session, job, "alert", result=result, alerts=alerts)
+    return all((each["rule"], each["side"]) in told for each in alerts)
 
 
 def _earlier_notices(session: Session, job: Job) -> list[Delivery]:

@@ -42,14 +42,14 @@ def update_deliveries(session: Session, job: Job) -> None:
     _update_state(session, job)
 
 
-def send_to(session: Session, job: Job, destinations: Collection[ActiveDestination], resend: bool) -> bool:
-    """Queue what the destinations lack of an existing result, or all with `resend`. Return whether there is any."""
+def send_to(session: Session, job: Job, destinations: Collection[ActiveDestination], resend: bool) -> list[Delivery]:
+    """Queue or hold what the destinations lack of an existing result, or all with `resend`. Return that."""
     again = (*OUTSTANDING, TransferState.DONE) if resend else OUTSTANDING
     queued = [each for destination in destinations for each in _queue_owed(session, job, destination, again)]
     for delivery in queued:
         delivery.is_backlog = job.finished_at is not None
     _update_state(session, job)
-    return bool(queued)
+    return queued
 
 
 def retry_unsent(session: Session, job: Job) -> None:

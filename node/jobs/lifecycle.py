@@ -1,14 +1,14 @@
 """The changes of a job's state that several steps share."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from uuid import uuid4
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from pleura.node.jobs.owed import is_held
+from pleura.node.jobs.owed import earlier_versions, is_held, was_sent
 from pleura.node.periodic import back_off_s
 from pleura.node.settings.peers import Notice
 from pleura.node.storage.tables import (
@@ -79,7 +79,8 @@ def finish(session: Session, job: Job, state: State, reason: str) -> None:
         notify(session, job, NOTICE_OF[state])
 
 
-def notify(session: Session, job: Job, event: Notice, **more: object) -> None:
+def notify(session: Session, job: Job, event: Notice, skip: Collection[str] = (), **more: object) -> None:
+    """Queue a notice for each webhook that asks for the event, except those named in `skip`."""
     notice = {
         "id": str(uuid4()),
         "event": event,
@@ -93,10 +94,17 @@ def notify(session: Session, job: Job, event: Notice, **more: object) -> None:
         **more,
     }
     for destination in active_destinations(session):
-        must_wait = is_held(job, destination) and job.published_at
-        if event in destination.events and not (must_wait and job.withdrawn_at):
-            state = TransferState.HELD if must_wait else TransferState.PENDING
-            job.deliveries.append(Delivery(destination=destination.name, item=event, notice=notice, state=state))
+        if event not in destination.events or destination.name in skip:
+            continue
+        delivery = Delivery(destination=destination.name, item=event, notice=notice)
+        if job.published_at and is_held(job, destination):
+            if not job.withdrawn_at:
+                delivery.state = TransferState.HELD
+            elif any(was_sent(each, destination.name) for each in earlier_versions(session, job)):
+                delivery.notice = notice | {"result": None}
+            else:
+                continue
+        job.deliveries.append(delivery)
 
 
 def back_off(transfer: Transfer, error: str) -> None:

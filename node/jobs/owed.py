@@ -4,10 +4,8 @@ from enum import StrEnum
 
 from sqlalchemy.orm import Session
 
+from pleura.node.settings.peers import REPORT
 from pleura.node.storage.tables import ActiveDestination, Delivery, Job
-
-REPORT = "report"
-"""The one entry in the `objects` of a reporting system, which takes messages and no files."""
 
 
 class Message(StrEnum):
@@ -43,6 +41,11 @@ def carries_result(delivery: Delivery) -> bool:
     return not delivery.notice and delivery.item not in RETRACTIONS
 
 
+def was_sent(job: Job, destination: str) -> bool:
+    """Whether the destination has, or may have, some of the job's result."""
+    return any(each.may_have_arrived for each in job.deliveries if each.destination == destination)
+
+
 def earlier_versions(session: Session, job: Job) -> list[Job]:
     """Return the jobs whose results led up to this one, latest first. After a withdrawal, a result begins anew."""
     versions = []
@@ -52,12 +55,9 @@ def earlier_versions(session: Session, job: Job) -> list[Job]:
 
 
 def _owed_messages(session: Session, job: Job, destination: ActiveDestination) -> list[str]:
-    def was_sent(version: Job) -> bool:
-        return any(each.may_have_arrived for each in version.deliveries if each.destination == destination.name)
-
-    has_earlier = any(map(was_sent, earlier_versions(session, job)))
+    has_earlier = any(was_sent(each, destination.name) for each in earlier_versions(session, job))
     if job.withdrawn_at:
-        return [Message.WITHDRAWAL] if has_earlier or was_sent(job) else []
+        return [Message.WITHDRAWAL] if has_earlier or was_sent(job, destination.name) else []
     if job.replaced_by_id:
         return []
     if job.accepted_at or destination.wait_for_acceptance:

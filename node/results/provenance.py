@@ -20,6 +20,7 @@ NAMES: dict[Kind, str] = {"summary": "summary", "seg": "SEG", "sr": "report", "o
 FIRST_SERIES_NUMBER = 9001
 ALGORITHM = Code("Newcode1", "99IHE", "Processing Algorithm")
 """The purpose that IHE AI Results gives an algorithm among the contributing equipment."""
+REPLACES_SERIES = "This result replaces the one in series"
 UID_NAMESPACE = uuid.UUID("6c1f0f0e-5b0a-4f53-9d0b-7f6a2c9e41d8")
 
 
@@ -68,7 +69,7 @@ class Provenance:
     def warnings(self) -> Iterator[str]:
         if self.replaces:
             numbers = sorted(old["series_number"] for old in self.replaces["objects"].values())
-            yield f"This result replaces the one in series {', '.join(map(str, numbers))}."
+            yield f"{REPLACES_SERIES} {', '.join(map(str, numbers))}."
 
     def attributes(self, kind: Kind) -> dict[str, Any]:
         """The arguments that highdicom takes for every kind of object."""

@@ -25,6 +25,8 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 AETitle = Annotated[str, _like(r"[ -\[\]-~]{1,16}", "up to 16 ASCII characters, and no backslash")]
+Hl7Name = Annotated[str, _like(r"[ -%'-\[\]-{}]*", "ASCII characters other than | ~ \\ and &")]
+"""It may have HL7's components, as in RIS^1.2.3^ISO."""
 Name = Annotated[str, _like(r"[a-z0-9][a-z0-9_-]*", "lower-case letters, digits, - and _")]
 """A name must be in lower case, since the names of environment variables are read without regard to case."""
 

@@ -1,16 +1,18 @@
 """The systems that the node calls: destinations of results, and archives of old studies."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, FilePath, HttpUrl, SecretStr, model_validator
 
-from pleura.node.settings.base import AETitle, Folder, Port, Seconds, Section
+from pleura.node.settings.base import AETitle, Folder, Hl7Name, Port, Seconds, Section
 
 DicomObject = Literal["seg", "sr", "summary", "outlines"]
 DICOM_OBJECTS: tuple[DicomObject, ...] = ("seg", "sr", "summary")
 Notice = Literal["finished", "failed", "withdrawn", "alert", "large_effusion"]
 NOTICES: tuple[Notice, ...] = ("finished", "failed", "withdrawn", "alert", "large_effusion")
+REPORT = "report"
+"""The one entry in the `objects` of a reporting system."""
 
 
 class ClientTls(Section):
@@ -63,12 +65,15 @@ class HttpPeer(Peer):
         return self
 
 
-class DicomPeer(Peer):
+class SocketPeer(Peer):
     host: str
     port: Port
-    ae_title: AETitle
     tls: ClientTls | None = None
     timeout_s: Seconds = 60
+
+
+class DicomPeer(SocketPeer):
+    ae_title: AETitle
 
 
 class OrthancDestination(HttpPeer, ObjectStore):
@@ -98,6 +103,56 @@ class Webhook(HttpPeer, Recipient):
     events: tuple[Notice, ...] = Field(default=NOTICES, min_length=1)
 
 
+class ReportingSystem(Recipient):
+    """A destination that takes messages about a result, and none of its files."""
+
+    objects: ClassVar[tuple[str, ...]] = (REPORT,)
+
+
+class Hl7Destination(SocketPeer, ReportingSystem):
+    kind: Literal["hl7"] = "hl7"
+    sending_application: Hl7Name = "pleura"
+    sending_facility: Hl7Name = ""
+    receiving_application: Hl7Name = ""
+    receiving_facility: Hl7Name = ""
+    processing_id: Literal["P", "T", "D"] = "P"
+    character_set: Literal[
+        "UNICODE UTF-8", "ASCII", "8859/1", "8859/2", "8859/3", "8859/4", "8859/5",
+        "8859/6", "8859/7", "8859/8", "8859/9", "8859/15",
+    ] = "UNICODE UTF-8"  # fmt: skip
+    issuer: str = ""
+    """The Issuer of Patient ID that is assumed for a study that names none."""
+
+
+class OAuthClient(Section):
+    token_url: HttpUrl
+    client_id: str = Field(min_length=1)
+    client_secret: SecretStr
+    scope: str | None = None
+    tls: ClientTls | None = None
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> "OAuthClient":
+        if self.tls and self.token_url.scheme != "https":
+            raise ValueError("tls is set, so token_url must start with https://")
+        return self
+
+
+class FhirDestination(HttpPeer, ReportingSystem):
+    kind: Literal["fhir"] = "fhir"
+    oauth: OAuthClient | None = None
+    issuer: str = ""
+    """The site's own Issuer of Patient ID, which is assumed for a study that names none."""
+    patient_id_system: str | None = Field(default=None, pattern=r"^\w+:\S+$")
+    """The URI under which the server knows the patient IDs of `issuer`."""
+
+    @model_validator(mode="after")
+    def _check_one_sign_in(self) -> "FhirDestination":
+        if self.oauth and (self.token or self.username):
+            raise ValueError("give only one of oauth, token and username")
+        return self
+
+
 class DicomwebArchive(HttpPeer):
     kind: Literal["dicomweb"] = "dicomweb"
 
@@ -107,7 +162,13 @@ class DicomArchive(DicomPeer):
 
 
 Destination = Annotated[
-    OrthancDestination | DicomwebDestination | DicomDestination | FolderDestination | Webhook,
+    OrthancDestination
+    | DicomwebDestination
+    | DicomDestination
+    | FolderDestination
+    | Webhook
+    | Hl7Destination
+    | FhirDestination,
     Field(discriminator="kind"),
 ]
 Archive = Annotated[DicomwebArchive | DicomArchive, Field(discriminator="kind")]

@@ -9,7 +9,7 @@ from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 from pleura.node.settings.alerts import DEFAULT_RULES, AlertRules
 from pleura.node.settings.base import AETitle, Folder, Name, Port, Seconds, Section
 from pleura.node.settings.http import Http
-from pleura.node.settings.peers import Archive, Destination, FolderDestination, Webhook
+from pleura.node.settings.peers import Archive, Destination, FolderDestination, ReportingSystem, Webhook
 from pleura.node.settings.server import Server
 
 
@@ -78,7 +78,7 @@ class Settings(Section):
     @property
     def effective_destinations(self) -> dict[str, Destination]:
         """The configured destinations, plus a folder in the data directory if none of them receives result files."""
-        if all(isinstance(destination, Webhook) for destination in self.destinations.values()):
+        if all(isinstance(each, Webhook | ReportingSystem) for each in self.destinations.values()):
             return {
                 "default folder": FolderDestination(path=self.default_folder, create=True),
                 **self.destinations,

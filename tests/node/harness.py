@@ -7,6 +7,7 @@ from io import BytesIO
 
 import numpy as np
 from pydicom.uid import generate_uid
+from sqlalchemy import update
 
 from pleura.nets.phantom import chest_phantom
 from pleura.node.delivery.worker import DeliveryWorker
@@ -22,7 +23,7 @@ from pleura.node.jobs.waiting_segs import resume_waiting_segs
 from pleura.node.search import queries
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import now
+from pleura.node.storage.tables import Delivery, now
 from pleura.node.synthetic import ct_images
 from pleura.node.worker.lease import StudyLease
 from pleura.node.worker.study import StudyProcessor
@@ -134,6 +135,11 @@ class SteppedNode:
             worker = DeliveryWorker(name, self.settings, self.database, self.spool)
             while worker.step() == 0:
                 pass
+
+    def make_due(self):
+        """End the pause before each delivery's next attempt."""
+        with self.database.write() as session:
+            session.execute(update(Delivery).values(due_at=now()))
 
     def run(self, images=(), quiet_s=4):
         """Take the images from arrival to delivery. Return all jobs, oldest first."""

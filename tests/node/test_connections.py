@@ -5,15 +5,18 @@ import subprocess
 
 import pytest
 
-from pleura.node.connections import Unavailable
+from pleura.node.connections import NotSent, Unavailable, server_context
 from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.spool import Spool
-from pleura.node.settings.peers import DicomDestination, DicomwebDestination
+from pleura.node.settings.peers import DicomDestination, DicomwebDestination, Hl7Destination
+from pleura.node.settings.server import ServerTls
 from pleura.node.storage.database import Database
 from pleura.node.synthetic import save_images
 from pleura.node.web.app import make_app
 from pleura.node.web.server import WebServer
+from tests.node.delivery import reports
+from tests.node.delivery.receivers import MllpServer
 from tests.node.harness import chest, listening, make_settings
 from tests.programs import free_port, program, storescu
 
@@ -95,3 +98,17 @@ def test_dcmtk_gets_in_with_tls_past_a_silent_client_and_not_without(node, keys,
     with socket.create_connection(("127.0.0.1", port)):
         assert storescu(port, paths, *tls).returncode == 0
     assert storescu(port, paths).returncode != 0
+
+
+def test_hl7_goes_over_mutual_tls_and_to_no_stranger(keys):
+    tls = ServerTls(**identity(keys, "node"), client_ca=keys / "authority.pem")
+    with MllpServer(server_context(tls)) as ris:
+
+        def send_report(authority):
+            peer = Hl7Destination(**ris.settings, tls={"ca": keys / f"{authority}.pem", **identity(keys, "client")})
+            sender_for(peer, "CLIENT").send(reports.payload())
+
+        with pytest.raises(NotSent, match="check the certificates"):
+            send_report("stranger")
+        send_report("authority")
+    assert ris.statuses() == "F"

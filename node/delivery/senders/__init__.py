@@ -8,6 +8,7 @@ from typing import Protocol
 from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.senders.cstore import CStoreSender
 from pleura.node.delivery.senders.folder import FolderSender
+from pleura.node.delivery.senders.hl7 import Hl7Sender
 from pleura.node.delivery.senders.orthanc import OrthancSender
 from pleura.node.delivery.senders.stow import StowSender
 from pleura.node.delivery.senders.webhook import WebhookSender
@@ -33,3 +34,9 @@ def sender_for(destination: peers.Destination, calling: str) -> Sender:
             return FolderSender(destination)
         case peers.Webhook():
             return WebhookSender(destination)
+        case peers.Hl7Destination():
+            return Hl7Sender(destination)
+        case peers.FhirDestination():
+            from pleura.node.delivery.senders.fhir import FhirSender  # Its models take a while to import.
+
+            return FhirSender(destination)

@@ -1,11 +1,8 @@
 """Stores objects through Orthanc's REST API."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import requests
-
-from pleura.node.connections import Rejected, Unavailable, call
+from pleura.node.connections import Rejected, Unavailable, call, json_object
 from pleura.node.delivery.payload import Payload
 from pleura.node.settings import peers
 
@@ -20,20 +17,12 @@ class OrthancSender:
 
     def _store(self, content: bytes) -> None:
         headers = {"Content-Type": "application/dicom"}
-        answer = _json(call(self.peer, "POST", "/instances", data=content, headers=headers))
+        answer = json_object(call(self.peer, "POST", "/instances", data=content, headers=headers))
         if answer.get("Status") == "FilteredOut":
             raise Rejected("a filter in Orthanc discarded it")
         if answer.get("Status") not in ("Success", "AlreadyStored"):
             raise Unavailable("the answer is not Orthanc's confirmation of storage; check the URL")
 
     def check(self) -> None:
-        if "DicomAet" not in _json(call(self.peer, "GET", "/system")):
+        if "DicomAet" not in json_object(call(self.peer, "GET", "/system")):
             raise Unavailable("the answer is not Orthanc's; check the URL")
-
-
-def _json(response: requests.Response) -> dict[str, Any]:
-    try:
-        answer = response.json()
-    except requests.JSONDecodeError:
-        return {}
-    return answer if isinstance(answer, dict) else {}

@@ -2,7 +2,7 @@ import json
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from pleura.node.health import report
 from pleura.node.jobs import actions, fetching
@@ -20,11 +20,6 @@ end
 """
 
 
-def make_due(node):
-    with node.database.write() as session:
-        session.execute(update(Delivery).values(due_at=now()))
-
-
 def state(job):
     return {(one["destination"], one["item"]): one["state"] for one in job["deliveries"]}
 
@@ -40,7 +35,7 @@ def test_delivery_backs_off_and_goes_on_after_a_restart_holding_up_no_other_dest
     assert state(job) == {("pacs", "seg"): "pending", ("share", "json"): "done"}
     assert (job["state"], "Connection refused" in job["reason"]) == ("delivering", True)
     for _ in range(20):
-        make_due(node)
+        node.make_due()
         before = now()
         node.deliver()
     (due_at,) = node.database.column(select(Delivery.due_at).filter_by(destination="pacs"))
@@ -48,7 +43,7 @@ def test_delivery_backs_off_and_goes_on_after_a_restart_holding_up_no_other_dest
 
     with orthanc:
         restarted = SteppedNode(tmp_path, destinations=destinations)
-        make_due(restarted)
+        restarted.make_due()
         assert restarted.run()[0]["state"] == "done"
         assert [found.Modality for found in orthanc.datasets()] == ["SEG"]
 
