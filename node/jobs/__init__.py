@@ -13,5 +13,7 @@ that was set back.
 `withdrawal` takes a result back, as `refiling` does when its images come again under another identity, and `erasure`
 deletes a study or a patient.
 
+`review` stores a reader's acceptance or correction, and `waiting_segs` resumes the SEGs that had to wait.
+
 Each step writes in transactions, and can safely be repeated after a crash.
 """

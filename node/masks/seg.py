@@ -57,7 +57,10 @@ def segment_mask(seg: SegReader, part: Part, grid: Grid) -> Mask:
     limits.check_shape(len(frames), rows, columns)
     measures = seg.group(frames[0], "PixelMeasuresSequence")
     directions = np.array(seg.group(frames[0], "PlaneOrientationSequence").ImageOrientationPatient, float)
-    steps_mm = directions.reshape(2, 3)[::-1] * np.array(measures.PixelSpacing, float)[:, None]
+    # OHIF leaves the spacing out. It draws on the scan's own pixels, which the matrix confirms.
+    is_implied = not measures.get("PixelSpacing") and (rows, columns) == grid.shape[1:]
+    spacing_mm = grid.pixel_mm if is_implied else measures.PixelSpacing
+    steps_mm = directions.reshape(2, 3)[::-1] * np.array(spacing_mm, float)[:, None]
     origins_mm = np.array([seg.group(each, "PlanePositionSequence").ImagePositionPatient for each in frames], float)
     planes = (plane.view(np.uint8) for plane in seg.pixels.masks(part.number, frames))
     corners_mm = np.array([[0, 0], [rows, 0], [0, columns]]) @ steps_mm

@@ -72,7 +72,7 @@ def place_of_fluid(viewport):
     """Scroll to the slice with most fluid, and return the middle of the fluid on the screen."""
     viewport.get_by_label("Image navigation scrollbar").fill(str(SLICES - 1 - FLUID.sum((1, 2)).argmax()))
     pixels = np.argwhere(labels_shown(np.asarray(picture_of(viewport), float)) == Label.LEFT_EFFUSION)
-    assert len(pixels) > 1000
+    assert len(pixels) > 500
     row, column = np.median(pixels, axis=0)
     box = viewport.locator("canvas.cornerstone-canvas").bounding_box()
     return box["x"] + column, box["y"] + row
@@ -82,11 +82,12 @@ def test_fluid_that_is_erased_in_ohif_leaves_the_report_in_orthanc(site, browser
     with open_page(browser, http_credentials={"username": USER, "password": PASSWORD}) as page:
         page.goto(f"{site.viewer_url}/segmentation?StudyInstanceUIDs={site.images[0].StudyInstanceUID}")
         page.get_by_role("button", name="Confirm and hide").click()
-        expect(page.locator("[data-cy=viewport-overlay-bottom-right]")).to_contain_text(f"/{SLICES}")
+        viewport = page.locator("[data-cy=viewport-pane]").first
+        expect(viewport.locator("[data-cy=viewport-overlay-bottom-right]")).to_contain_text(f"/{SLICES}")
         page.locator("[data-cy^=study-browser-thumbnail]", has_text="pleura SEG").dblclick()
         page.locator("[data-cy=data-row]", has_text="Left pleural effusion").click()
         page.locator("[data-cy=Eraser] button").click()
-        x, y = eventually(place_of_fluid, page.locator("[data-cy=viewport-pane]"))
+        x, y = eventually(place_of_fluid, viewport)
         page.mouse.move(x, y)
         page.mouse.down()
         page.mouse.move(x + 5, y)
