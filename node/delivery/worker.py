@@ -52,7 +52,7 @@ class DeliveryWorker:
             if not (delivery := session.scalar(select(Delivery).filter_by(id=delivery.id, job_id=delivery.job_id))):
                 return 0
             # What was queued when it was cancelled has counted on its arrival.
-            if isinstance(failure, NotSent | Rejected) and delivery.state is not TransferState.CANCELLED:
+            if _left_nothing(delivery, failure) and delivery.state is not TransferState.CANCELLED:
                 delivery.may_have_arrived = may_have_arrived_before
             record_attempt(session, delivery, state, str(failure or ""))
         return PAUSE_S if state is TransferState.PENDING else 0
@@ -102,6 +102,11 @@ class DeliveryWorker:
             if not is_sr or self._wants_plain_sr:
                 raise
             self._sender.send(replace(payload, plain_sr=True))
+
+
+def _left_nothing(delivery: Delivery, failure: Exception | None) -> bool:
+    """The outlines are many files, and a failure says nothing of those that went before it."""
+    return isinstance(failure, NotSent | Rejected) and delivery.item != "outlines"
 
 
 def _state_after(failure: Exception | None) -> TransferState:

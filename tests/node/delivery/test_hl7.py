@@ -10,7 +10,9 @@ from pydantic import ValidationError
 from pleura.node.connections import NotSent, Rejected, Unavailable
 from pleura.node.delivery.reports.oru import OruEncoder
 from pleura.node.delivery.senders import sender_for
+from pleura.node.health.report import examine
 from pleura.node.jobs import actions
+from pleura.node.probes import Prober, peer_checks
 from pleura.node.settings.peers import Hl7Destination
 from tests.node.delivery.receivers import MllpServer
 from tests.node.delivery.reports import accept, payload, report, take_back
@@ -201,8 +203,11 @@ def test_a_site_names_both_ends_and_its_own_issuer(ris):
         Hl7Destination(**ris.settings, receiving_facility="A|B")
 
 
-def test_the_check_sends_no_message(ris):
-    sender_for(Hl7Destination(**ris.settings), "PLEURA").check()
-    with pytest.raises(Unavailable, match="can't be reached"):
-        sender_for(Hl7Destination(**ris.settings | {"port": free_port()}), "PLEURA").check()
-    assert ris.blocks == []
+def test_the_health_page_shows_a_check_that_sends_no_message(tmp_path, ris):
+    node = SteppedNode(tmp_path, destinations={"ris": ris.settings, "gone": ris.settings | {"port": free_port()}})
+    for check in peer_checks(node.settings):
+        Prober(check, node.database).step()
+    with node.database.read() as session:
+        shown = examine(session, node.settings, node.spool, [])["destinations"]
+    assert [each["name"] for each in shown if each["error"]] == ["gone"]
+    assert (len(shown), ris.blocks) == (3, [])

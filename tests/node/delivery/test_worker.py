@@ -147,3 +147,16 @@ def test_a_rejected_notice_is_logged_and_shown_with_its_job_and_reason_until_a_r
         node.ask(actions.retry, 1)
         node.deliver()
     assert (rejections(), statuses, node.states()) == ([], [], ["done"])
+
+
+def test_a_series_that_was_refused_halfway_may_have_arrived_and_a_refused_file_has_not(tmp_path):
+    statuses = [200, 401, 401]
+    with http_server(lambda request: request.reply(statuses.pop(0), b'{"Status": "Success"}')) as url:
+        pacs = {"kind": "orthanc", "url": url, "objects": ["outlines", "seg"]}
+        node = SteppedNode(tmp_path, destinations={"pacs": pacs})
+        node.run(chest())
+        node.deliver()
+    assert (statuses, node.database.column(select(Delivery.item).filter_by(may_have_arrived=True))) == (
+        [],
+        ["outlines"],
+    )
