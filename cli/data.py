@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -18,7 +19,7 @@ from pleura.train.table import Number, ReportTable
 
 if TYPE_CHECKING:
     from pleura.nets.labels import Structure
-    from pleura.train.dataset import Case
+    from pleura.train.dataset import Case, Dataset
     from pleura.train.importing import Imported, LabelMapping, Refused
     from pleura.train.importing.source_case import SourceCase
 
@@ -114,8 +115,10 @@ def import_data(
             if remote
             else find_in_folder(folder, mapping)
         )
+        outcomes = import_cases(found, Dataset(out), metadata, table)
+        place = re.sub(r"//[^/]*@", "//", source) if remote else str(folder.resolve())  # A URL may hold a password.
         try:
-            imported, refused = _print_cases(import_cases(found, Dataset(out), metadata, table))
+            imported, refused = _print_cases(_noted(outcomes, out, place))
         except Refusal as refusal:
             raise DataError(str(refusal)) from refusal
         if not imported and not refused:
@@ -140,6 +143,21 @@ def _find_in_orthanc(
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"], param_hint="SOURCE") from None
     return find_in_orthanc(peer, mapping, studies)
+
+
+def _noted(outcomes: Iterable[Imported | Refused], out: Path, source: str) -> Iterator[Imported | Refused]:
+    """Add each imported case to the private key. A case that can't be added is imported all the same."""
+    from pleura.train.importing import Imported
+    from pleura.train.source_key import SourceKey
+
+    key = SourceKey(out)
+    for outcome in outcomes:
+        if isinstance(outcome, Imported):
+            try:
+                key.add(outcome.case, {**outcome.header_values, "source": source, "origin": outcome.origin})
+            except OSError as error:
+                outcome.notes.append(f"Its source is not kept, since {key.path} can't be written: {error.strerror}.")
+        yield outcome
 
 
 def _print_cases(outcomes: Iterable[Imported | Refused]) -> tuple[int, int]:
@@ -174,33 +192,47 @@ def _listed_structures(cases: Sequence[Case]) -> list[Structure]:
 
 @data.command("list")
 def list_cases(
-    folder: DataSet, as_csv: Annotated[bool, typer.Option("--csv", help="Print the table as CSV.")] = False
+    folder: DataSet,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the table of cases as CSV.")] = False,
+    only_sources: Annotated[
+        bool, typer.Option("--sources", help="Print only where each case came from, which names patients.")
+    ] = False,
 ) -> None:
-    """List the cases of a data set: who labelled what, and how much fluid each side has."""
-    from pleura.nets.labels import Structure
-    from pleura.train.dataset import Dataset, fingerprint
+    """List the cases of a data set: who labelled what, how much fluid each side has, and where each came from."""
+    from pleura.train.dataset import Dataset
+    from pleura.train.source_key import SourceKey
 
     with refusing():
         dataset = Dataset(folder)
-        cases = dataset.cases()
-        structures, rows = _listed_structures(cases), []
-        for case in cases:
-            scan = dataset.load(case) if Structure.EFFUSION in case.labelled else None
-            fluid = [
-                Number(scan.grid.volume_ml(scan.labels == label.value), ".0f") if scan and scan.grid else ""
-                for label in Structure.EFFUSION.labels
-            ]
-            labellers = [case.labelled.get(structure, "missing") for structure in structures]
-            row: list[str | Number] = [case.id, case.patient, *labellers, *fluid, case.collection, case.licence]
-            rows.append(row)
-        patients = len({case.patient for case in cases})
-        table = ReportTable(
-            str(folder),
-            ("Case", "Patient", *map(str.capitalize, structures), "Right (mL)", "Left (mL)", "Collection", "Licence"),
-            rows,
-            f"Cases: {len(cases)}. Patients: {patients}. Fingerprint: {fingerprint(cases)[:16]}.",
-        )
+        sources = SourceKey(folder).table(dataset.cases())
+        table = sources if only_sources else _table_of_cases(dataset)
         if as_csv:
             typer.echo(table.to_csv(), nl=False)
-        else:
-            show(table)
+            return
+        show(table)
+        if sources.rows and not only_sources:
+            show(sources)
+
+
+def _table_of_cases(dataset: Dataset) -> ReportTable:
+    from pleura.nets.labels import Structure
+    from pleura.train.dataset import fingerprint
+
+    cases = dataset.cases()
+    structures, rows = _listed_structures(cases), []
+    for case in cases:
+        scan = dataset.load(case) if Structure.EFFUSION in case.labelled else None
+        fluid = [
+            Number(scan.grid.volume_ml(scan.labels == label.value), ".0f") if scan and scan.grid else ""
+            for label in Structure.EFFUSION.labels
+        ]
+        labellers = [case.labelled.get(structure, "missing") for structure in structures]
+        row: list[str | Number] = [case.id, case.patient, *labellers, *fluid, case.collection, case.licence]
+        rows.append(row)
+    patients = len({case.patient for case in cases})
+    return ReportTable(
+        str(dataset.folder),
+        ("Case", "Patient", *map(str.capitalize, structures), "Right (mL)", "Left (mL)", "Collection", "Licence"),
+        rows,
+        f"Cases: {len(cases)}. Patients: {patients}. Fingerprint: {fingerprint(cases)[:16]}.",
+    )

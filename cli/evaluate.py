@@ -43,6 +43,9 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="DIR", file_okay=False, help="Write report.html and CSV here.")
     ] = None,
+    with_sources: Annotated[
+        bool, typer.Option("--sources", help="Also list where each case came from, which names patients.")
+    ] = False,
     device: Device = None,
 ) -> None:
     """Score versions of the weights on expert labels of patients that they never saw."""
@@ -51,6 +54,7 @@ def evaluate(
     from pleura.train import evaluation
     from pleura.train.dataset import DataError, Dataset
     from pleura.train.evaluation import tables
+    from pleura.train.source_key import SourceKey
 
     with refusing():
         registry, dataset = Registry(), Dataset(folder)
@@ -84,10 +88,13 @@ def evaluate(
             show(tables.largest_changes(found))
         if comparison:
             show(tables.compared(comparison))
+        sources = SourceKey(folder).table(cases) if with_sources else None
+        if sources:
+            show(sources)
         if out and found.results:
             from pleura.train.evaluation.report import write_report
 
-            say(f"The report is {write_report(found, comparison, out)}, with its tables beside it as CSV.")
+            say(f"The report is {write_report(found, comparison, out, sources)}, with its tables beside it as CSV.")
         if not any(result.scores for result in found.results):
             sentence = "No case has a score: that takes expert labels of a patient that the weights never saw."
             if not found.results:

@@ -11,6 +11,7 @@ from pleura.nets.registry import Registry
 from pleura.nets.segmenter import Segmenter
 from pleura.node.findings import uncertainty
 from pleura.train.dataset import Case, Dataset, Labeller, Scan
+from pleura.train.source_key import SourceKey
 from tests.cli.versions import Phantoms, add_version, pleura, rows
 
 DRY_SIDE_ALARMS = "False alarms of fluid or gas on dry sides"
@@ -38,6 +39,15 @@ def test_the_shipped_weights_are_scored_through_the_segmenter(tmp_path):
     assert float(scores(tmp_path)["one"]["labelled_ml"]) == pytest.approx(true_ml, rel=1e-5)
     page = (tmp_path / "report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 4
+
+
+def test_a_report_names_the_cases_sources_only_on_request(data, tmp_path):
+    data.add("a")
+    SourceKey(data.folder).add(Dataset(data.folder).cases()[0], {"patient_id": "MRN-7"})
+    for options, files in ((["--sources"], {"report.html", "case_sources.csv"}), ([], set())):
+        done = pleura("evaluate", data.folder, "--out", tmp_path / "out", *options)
+        assert {path.name for path in (tmp_path / "out").iterdir() if b"MRN-7" in path.read_bytes()} == files
+        assert ("MRN-7" in done.stdout) == bool(files)
 
 
 def test_each_case_is_scored_by_the_fold_that_never_saw_it_and_the_rest_are_left_out_with_the_reason(data, tmp_path):

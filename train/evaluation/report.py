@@ -14,15 +14,19 @@ from pleura.train.evaluation.case_result import CaseResult
 from pleura.train.evaluation.comparison import Comparison
 from pleura.train.evaluation.metrics import BOTH
 from pleura.train.evaluation.scoring import Evaluation
+from pleura.train.table import ReportTable
 
 PICTURES_PER_GALLERY = 6
+SOURCES = "case_sources.csv"
 
 Picture = tuple[str, str]
 """A caption, and the picture's `data:` URL."""
 
 
-def write_report(evaluation: Evaluation, comparison: Comparison | None, folder: Path) -> Path:
-    """Every file is written, even if it has no rows, so that none is left over from an earlier evaluation."""
+def write_report(
+    evaluation: Evaluation, comparison: Comparison | None, folder: Path, sources: ReportTable | None = None
+) -> Path:
+    """Every file is written or deleted, so that none is left over from an earlier evaluation."""
     stored = {
         "summary": tables.summary(evaluation),
         "detection": tables.detection(evaluation),
@@ -43,9 +47,17 @@ def write_report(evaluation: Evaluation, comparison: Comparison | None, folder: 
         plots=[figures.bland_altman(each, [score for _, score in sides[each]]) for each in sides if sides[each]],
         galleries={title: pictures for title, pictures in _galleries(evaluation) if pictures},
         colours=(figures.LABEL_COLOUR, figures.REPORTED_COLOUR),
-        details=[tables.per_case(evaluation), stored["stability"], tables.left_out(evaluation)],
+        details=[
+            tables.per_case(evaluation),
+            stored["stability"],
+            tables.left_out(evaluation),
+            *filter(None, [sources]),
+        ],
     )
     files = {f"{name}.csv": table.to_csv() for name, table in stored.items()} | {"report.html": html.encode()}
+    if sources:
+        files[SOURCES] = sources.to_csv()
+    (folder / SOURCES).unlink(missing_ok=True)
     for name, content in files.items():
         with replacing(folder / name) as file:
             file.write(content)

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from pleura.nets.labels import Structure
+from pleura.node.findings.columns import STUDY_COLUMNS
 from pleura.node.masks.placement import Mask
 from pleura.node.refusal import Refusal
 from pleura.node.results.provenance import MAKER
 from pleura.node.series import Candidate, Discovery, discover
 from pleura.node.series.dicom_file import read_header
+from pleura.node.series.header_values import study_values
 from pleura.train.importing.annotation import MODALITIES, Annotation
 from pleura.train.importing.importer import patient_key_of
 from pleura.train.importing.names import LabelMapping
@@ -51,13 +53,16 @@ def match(
         if not origins:
             yield Refused(on_it[0].origin, "It is pleura's own result; correct it in a viewer and save that as new.")
             continue
-        identity = str(read_header(candidate.paths[0]).get("PatientID") or "").strip()
+        header = read_header(candidate.paths[0])
+        identity, study = str(header.get("PatientID") or "").strip(), study_values(header)
         if not identity:
             yield Refused(origins, "Its scan has no Patient ID, by which training keeps patients apart; give it one.")
             continue
         images_digest = hashlib.sha256(min(image.sop_instance_uid for image in candidate.images).encode()).hexdigest()
         case_id = f"{patient_key_of(identity)[:8]}-{images_digest[:8]}"
-        yield SourceCase(case_id, identity, origins, partial(_read, candidate, on_it, mapping))
+        values = {column: study[STUDY_COLUMNS[column]] for column in ("patient_id", "accession", "study_date")}
+        values["series_uid"] = candidate.series.uid
+        yield SourceCase(case_id, identity, origins, partial(_read, candidate, on_it, mapping), values)
 
 
 def _volume_of(annotation: Annotation, images: Discovery) -> Candidate:

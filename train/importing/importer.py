@@ -1,6 +1,6 @@
 """Checking a source's cases and storing them in a data set. One bad case never stops the others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ class Imported:
     case: Case
     replaced: bool
     notes: list[str]
+    header_values: Mapping[str, str]
 
 
 def patient_key_of(identity: str) -> str:
@@ -71,7 +72,7 @@ def _import(source_case: SourceCase, metadata: CaseMetadata, dataset: Dataset, e
     if earlier:
         case = _inherit_metadata(case, earlier, metadata, notes)
     stored = dataset.add(case, Scan(image.values, labels, image.grid))
-    return Imported(source_case.origin, stored, earlier is not None, notes)
+    return Imported(source_case.origin, stored, earlier is not None, notes, source_case.header_values)
 
 
 def _inherit_metadata(case: Case, earlier: Case, metadata: CaseMetadata, notes: list[str]) -> Case:

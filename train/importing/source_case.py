@@ -1,6 +1,6 @@
 """The form in which every kind of source gives its cases to the importer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,7 +58,7 @@ class SourceCase:
 
     id: str
     identity: str
-    """The file name or Patient ID by which a manifest lists the case. It is never stored or shown.
+    """The file name or Patient ID by which a manifest lists the case. The data set never stores it.
 
     It also identifies the patient, unless the manifest names another.
     """
@@ -66,6 +66,8 @@ class SourceCase:
     """The file or series that the case came from, for messages."""
     read: Callable[[], LabelledImage]
     """Reads the image and its masks, and raises `Refusal` if they can't be used."""
+    header_values: Mapping[str, str] = field(default_factory=dict)
+    """What identifies a DICOM case's patient, study and series, for the private key."""
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,8 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
 import highdicom as hd
 import numpy as np
 import pytest
@@ -7,6 +12,7 @@ from pleura.node.results import write_results
 from pleura.node.series import read_stack
 from pleura.node.synthetic import ct_images, save_images
 from pleura.train.dataset import patient_key
+from tests.cli.versions import pleura
 from tests.programs import Orthanc
 from tests.train.importing.sources import GRID, LABELS, LUNGS, MASKS, NAMES, VOLUME, WITH_GAS, imported, rtstruct, seg
 
@@ -49,6 +55,20 @@ def test_each_kind_of_object_gives_the_very_labels(images, run, kind):
     assert case.labelled == {"lung": "expert", "effusion": "expert"}
     assert case.patient == patient_key("mrn-7")
     assert not {"doe", "jane", "mrn"} & set(case.id.lower().split("-"))
+
+
+def test_the_key_to_a_case_s_source_is_listed_and_lies_outside_the_data_set(images, run, tmp_path):
+    (case_id,) = run(seg(images))[1]
+    listing = ["data", "list", tmp_path / "set"]
+    assert "MRN-7" in pleura(*listing).stdout
+    assert "MRN-7" not in pleura(*listing, "--csv").stdout
+    (row,) = csv.DictReader(pleura(*listing, "--csv", "--sources").stdout.lstrip("\ufeff").splitlines())
+    assert (row["Case"].lstrip("'"), row["Series UID"]) == (case_id, images[0].SeriesInstanceUID)
+    assert Path(row["Source"], row["Found in"]) == tmp_path / "source/labels/0001.dcm"
+    assert (tmp_path / "set.sources.jsonl").stat().st_mode & 0o777 == 0o600
+    assert not any(b"MRN-7" in path.read_bytes() for path in (tmp_path / "set").iterdir())
+    copy = pleura("data", "list", shutil.copytree(tmp_path / "set", tmp_path / "copy"))
+    assert (copy.exit_code, "MRN-7" in copy.stdout) == (0, False)
 
 
 @pytest.mark.parametrize("change", ["coronal", "flipped and cropped", "thicker"])
@@ -131,7 +151,9 @@ def test_a_seg_corrected_in_a_viewer_comes_from_orthanc(images, tmp_path, monkey
         assert (result.exit_code, "other than pleura's own" in result.stderr) == (3, True)
         orthanc.store(corrected)
         assert imported(orthanc.url, tmp_path / "set", "--study", "1.2.3")[1] == {}
-        ((case, labels),) = imported(orthanc.url, tmp_path / "set", "--study", images[0].StudyInstanceUID)[1].values()
+        url = orthanc.url.replace("//", "//alice:hunter2@")
+        ((case, labels),) = imported(url, tmp_path / "set", "--study", images[0].StudyInstanceUID)[1].values()
+    assert json.loads((tmp_path / "set.sources.jsonl").read_text())["source"] == orthanc.url
     assert np.array_equal(labels, CORRECTED)
     assert case.labelled == {"lung": "model", "effusion": "expert"}  # Only the fluid was touched.
     result, _ = imported(orthanc.url, tmp_path / "set")
