@@ -30,9 +30,9 @@ app = typer.Typer(help="Find, inspect and retry the node's jobs.", no_args_is_he
 JobId = Annotated[int, typer.Argument(metavar="JOB", min=1, max=2**62)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="Show at most this many rows.")]
-Day = Annotated[
-    datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], metavar="YYYY-MM-DD", help="A study date.")
-]
+DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
+Day = Annotated[datetime | None, typer.Option(formats=DAY_FORMATS, metavar="YYYY-MM-DD", help="A study date.")]
+AuditDay = Annotated[datetime | None, typer.Option(formats=DAY_FORMATS, metavar="YYYY-MM-DD", help="An entry's day.")]
 SEARCH_HELP = "An accession number, a patient's ID or name, or a UID."
 Search = Annotated[str, typer.Argument(help=SEARCH_HELP)]
 States = Annotated[list[str] | None, typer.Option(help="Only jobs in this state. May be repeated.")]
@@ -249,16 +249,23 @@ def fetches(limit: Limit = 50, as_json: Json = False, config: Config = None, dat
 
 
 @app.command()
-def audit(limit: Limit = 50, as_json: Json = False, config: Config = None, data_dir: DataDir = None) -> None:
-    """List who sent, viewed, retried or deleted what, newest first."""
-    from sqlalchemy import select
-
+def audit(
+    since: AuditDay = None,
+    until: AuditDay = None,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="A user or an AE title.")] = None,
+    study: Annotated[str | None, typer.Option(metavar="UID", help="A study's UID or accession number.")] = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """List who signed in, and who sent, viewed, retried or deleted what, newest first."""
+    from pleura.node.audit.trail import AuditFilters, find_entries
     from pleura.node.export import summaries
-    from pleura.node.storage.tables import Event
 
-    with _session(config, data_dir) as session:
-        found = session.scalars(select(Event).where(Event.actor.is_not(None)).order_by(Event.id.desc()).limit(limit))
-        rows = [summaries.event_summary(event) for event in found]
+    filters = AuditFilters(since.date() if since else None, until.date() if until else None, user, study)
+    with _database(config, data_dir) as database, database.read() as session:
+        rows = [summaries.event_summary(event) for event in find_entries(session, filters, limit)]
     _print(rows, as_json, table)
 
 

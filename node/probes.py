@@ -1,12 +1,14 @@
-"""Checks each destination and archive at intervals, so that a failure shows even while nothing is to be sent."""
+"""Checks each peer at intervals, so that a failure shows even while nothing is to be sent."""
 
 import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import select
 
+from pleura.node.audit import syslog
 from pleura.node.connections import Rejected, Unavailable
 from pleura.node.delivery.senders import sender_for
 from pleura.node.intake.archives import archive_for
@@ -31,13 +33,16 @@ class PeerCheck:
 
 def peer_checks(settings: Settings) -> list[PeerCheck]:
     calling = settings.dicom.ae_title
-    return [
+    checks = [
         PeerCheck(f"destination {name}", sender_for(peer, calling).check, peer.check_every_s)
         for name, peer in settings.effective_destinations.items()
     ] + [
         PeerCheck(f"archive {name}", archive_for(peer, calling).check, peer.check_every_s)
         for name, peer in settings.archives.items()
     ]
+    if server := settings.syslog:
+        checks.append(PeerCheck("syslog server", partial(syslog.send, server), server.check_every_s))
+    return checks
 
 
 class Prober:

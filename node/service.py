@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from contextlib import ExitStack, closing, contextmanager
 
 from sqlalchemy.exc import DBAPIError
 
+from pleura.node.audit import outbox
+from pleura.node.audit.syslog import SyslogForwarder
 from pleura.node.delivery.worker import DeliveryWorker
 from pleura.node.health import heartbeats
 from pleura.node.intake.listener import Listener
@@ -51,6 +54,10 @@ class Node:
         scheduler = Scheduler(settings, database, spool, queue, on_published=self._wake_deliveries)
         self._scheduler = PeriodicThread("scheduler", scheduler.step, wake=spool.arrived)
         self._fetcher = PeriodicThread("fetcher", Fetcher(settings, database, spool).step)
+        self._forwarders = [
+            PeriodicThread("forwarding of the audit trail", SyslogForwarder(server, database).step)
+            for server in filter(None, [settings.syslog])
+        ]
         self._probers = [Prober(check, database).thread for check in peer_checks(settings) if check.every_s]
         self._supervisors = [Supervisor(settings, database, embedded=True) for _ in range(settings.workers.count)]
 
@@ -63,7 +70,7 @@ class Node:
         store_link(self.settings)
         self._listener.start()
         self._web.start()
-        for thread in (self._scheduler, self._fetcher, *self._deliveries, *self._probers):
+        for thread in (self._scheduler, self._fetcher, *self._deliveries, *self._forwarders, *self._probers):
             thread.start()
         dicom, http = self.settings.dicom, self.settings.http
         log.info(
@@ -90,7 +97,7 @@ class Node:
         self._web.stop(deadline)
         for supervisor in self._supervisors:
             supervisor.join()
-        for thread in (self._scheduler, *self._deliveries):
+        for thread in (self._scheduler, *self._deliveries, *self._forwarders):
             thread.stop(deadline)
 
     def troubles(self) -> list[str]:
@@ -113,6 +120,8 @@ def running_node(settings: Settings) -> Iterator[Node]:
     with ExitStack() as held:
         held.enter_context(locked_data_dir(settings))
         database = held.enter_context(closing(Database(settings, create=True)))
+        with database.write() as session:
+            outbox.activate(session, settings.syslog and f"{settings.dicom.ae_title}@{socket.gethostname()}")
         if database.was_empty and settings.spool_dir.exists():
             recovery.report(database, "The database was missing or empty, so the earlier jobs are gone.")
         spool = Spool.prepare(settings)

@@ -137,6 +137,24 @@ def oidc_provider(client, accounts):
 
 
 @contextmanager
+def rsyslog(port, keys, file, permitted_peer="client"):
+    """A syslog server with mutual TLS, which appends each message to `file`: priority, application, ID and text."""
+    if not any(Path("/usr/lib").glob("*/rsyslog/lmnsd_gtls.so")):
+        pytest.skip("needs rsyslog-gnutls")
+    file.with_suffix(".conf").write_text(f"""
+        global(DefaultNetstreamDriverCAFile="{keys}/authority.pem" DefaultNetstreamDriverCertFile="{keys}/node.pem"
+               DefaultNetstreamDriverKeyFile="{keys}/node.key")
+        module(load="imtcp" StreamDriver.Name="gtls" StreamDriver.Mode="1" StreamDriver.AuthMode="x509/name"
+               PermittedPeer="{permitted_peer}")
+        input(type="imtcp" address="127.0.0.1" port="{port}")
+        template(name="line" type="string" string="%pri% %app-name% %msgid% %msg%\\n")
+        if $inputname == "imtcp" then action(type="omfile" file="{file}" template="line")
+    """)
+    with _running([program("rsyslogd"), "-n", "-iNONE", "-f", file.with_suffix(".conf")], port):
+        yield
+
+
+@contextmanager
 def _running(command, port, **options):
     with subprocess.Popen(command, **options) as server:
         try:

@@ -55,6 +55,8 @@ def _of_peers(session: Session, health: Health) -> Iterator[HealthProblem]:
     for archive in health["archives"]:
         if archive["error"]:
             yield _problem(Area.ARCHIVES, f"Archive {archive['name']} is failing", _sentence(archive["error"]))
+    if (syslog := health["syslog"]) and syslog["error"]:
+        yield _problem(Area.AUDIT, "The audit trail can't be forwarded", _sentence(syslog["error"]))
 
 
 def _of_senders(health: Health) -> Iterator[HealthProblem]:

@@ -10,11 +10,24 @@ from sqlalchemy.orm import Session
 
 from pleura.node.export.summaries import local_time
 from pleura.node.health import heartbeats, problems, senders
-from pleura.node.health.schema import DestinationHealth, DiskHealth, Health, PeerHealth, SenderHealth
+from pleura.node.health.schema import DestinationHealth, DiskHealth, Health, PeerHealth, SenderHealth, SyslogHealth
 from pleura.node.intake.spool import Spool
 from pleura.node.settings import Settings
-from pleura.node.settings.peers import Archive, Destination
-from pleura.node.storage.tables import OPEN, Delivery, Event, Fetch, Job, KnownSender, Probe, State, TransferState, now
+from pleura.node.settings.peers import Archive, Destination, Syslog
+from pleura.node.storage.tables import (
+    OPEN,
+    AuditForwarding,
+    AuditMessage,
+    Delivery,
+    Event,
+    Fetch,
+    Job,
+    KnownSender,
+    Probe,
+    State,
+    TransferState,
+    now,
+)
 
 RECENT_JOBS = 100
 RECENT_REJECTIONS = 5
@@ -58,6 +71,7 @@ def examine(
         "destinations": [_destination(session, name, each) for name, each in settings.effective_destinations.items()],
         "archives": [_checked(session, "archive", name, each) for name, each in settings.archives.items()],
         "senders": [_sender(each) for each in senders.recently_heard(session)],
+        "syslog": _syslog(session, settings.syslog) if settings.syslog else None,
     }
     health["problems"] = problems.find(session, health)
     return health
@@ -97,7 +111,7 @@ def _sender(sender: KnownSender) -> SenderHealth:
     }
 
 
-def _checked(session: Session, role: str, name: str, peer: Archive | Destination) -> PeerHealth:
+def _checked(session: Session, role: str, name: str, peer: Archive | Destination | Syslog) -> PeerHealth:
     probe = session.scalar(select(Probe).filter_by(subject=f"{role} {name}")) if peer.check_every_s else None
     return {
         "name": name,
@@ -126,6 +140,18 @@ def _destination(session: Session, name: str, destination: Destination) -> Desti
         ],
         "error": failing.error if failing else checked["error"],
         "last_delivery_at": _time(latest.finished_at) if latest else None,
+    }
+
+
+def _syslog(session: Session, server: Syslog) -> SyslogHealth:
+    forwarding = session.scalar(select(AuditForwarding)) or AuditForwarding()
+    checked = _checked(session, "syslog", "server", server)
+    return {
+        **checked,
+        "name": f"{server.host}:{server.port}",
+        "error": forwarding.error or checked["error"],
+        "pending": session.scalars(select(func.count()).select_from(AuditMessage)).one(),
+        "last_sent_at": _time(forwarding.sent_at),
     }
 
 

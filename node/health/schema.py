@@ -17,6 +17,7 @@ class Area(StrEnum):
     ARCHIVES = "archives"
     SENDERS = "senders"
     DISK = "disk"
+    AUDIT = "audit"
 
 
 @documented
@@ -95,6 +96,15 @@ class PeerHealth(TypedDict):
 
 
 @documented
+class SyslogHealth(PeerHealth):
+    """The forwarding of the audit trail."""
+
+    pending: int
+    """How many audit messages are yet to be sent."""
+    last_sent_at: str | None
+
+
+@documented
 class SenderHealth(TypedDict):
     """An AE title or a user that has sent images in the last 90 days."""
 
@@ -140,3 +150,5 @@ class Health(TypedDict):
     destinations: list[DestinationHealth]
     archives: list[PeerHealth]
     senders: list[SenderHealth]
+    syslog: SyslogHealth | None
+    """It is null if the node has no syslog server."""

@@ -12,6 +12,7 @@ from datetime import timedelta
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
+from pleura.node.audit import outbox
 from pleura.node.durable import remove_folder
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.actions import Declined, get_job
@@ -66,6 +67,7 @@ def delete_rows(
     # It is written before any event is deleted, or SQLite would give it the number of a deleted one.
     session.add(Event(kind="erased", detail=detail, actor=actor))
     session.flush()
+    outbox.fill(session)
     delete_studies(session, study_ids)
     log.info("Erased %s", detail)
     return job_ids

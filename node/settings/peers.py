@@ -1,4 +1,4 @@
-"""The systems that the node calls: destinations of results, and archives of old studies."""
+"""The systems that the node calls: destinations of results, archives of old studies, and a syslog server."""
 
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import unquote, urlsplit
@@ -74,6 +74,14 @@ class SocketPeer(Peer):
 
 class DicomPeer(SocketPeer):
     ae_title: AETitle
+
+
+class Syslog(Peer):
+    host: str
+    port: Port = 6514
+    tls: ClientTls = ClientTls()
+    timeout_s: Seconds = 20
+    kind: ClassVar[str] = "syslog"
 
 
 class OrthancDestination(HttpPeer, ObjectStore):

@@ -9,7 +9,7 @@ from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 from pleura.node.settings.alerts import DEFAULT_RULES, AlertRules
 from pleura.node.settings.base import AETitle, Folder, Name, Port, Seconds, Section
 from pleura.node.settings.http import Http
-from pleura.node.settings.peers import Archive, Destination, FolderDestination, ReportingSystem, Webhook
+from pleura.node.settings.peers import Archive, Destination, FolderDestination, ReportingSystem, Syslog, Webhook
 from pleura.node.settings.server import Server
 
 
@@ -66,6 +66,7 @@ class Settings(Section):
     workers: Workers = Workers()
     destinations: dict[Name, Destination] = Field(default_factory=dict)
     archives: dict[Name, Archive] = Field(default_factory=dict)
+    syslog: Syslog | None = None
 
     @property
     def spool_dir(self) -> Path:

@@ -436,6 +436,28 @@ class Event(Base):
     actor: Mapped[str | None]
 
 
+class AuditForwarding(Base):
+    """How far the audit trail has been forwarded. There is one row while the node has a syslog server, or else none."""
+
+    __tablename__ = "audit_forwarding"
+
+    source: Mapped[str]
+    """The node's name in the messages."""
+    last_event_id: Mapped[int]
+    """The entries up to this one have their messages."""
+    error: Mapped[str] = mapped_column(default="")
+    sent_at: Mapped[datetime | None]
+
+
+class AuditMessage(Base):
+    """A DICOM audit message that the syslog server has yet to take."""
+
+    __tablename__ = "audit_messages"
+
+    at: Mapped[datetime]
+    xml: Mapped[str]
+
+
 class Worker(Base):
     """A worker process with its latest heartbeat, or the record of one that could not start."""
 

@@ -1,10 +1,10 @@
 """One page of the list of jobs, for the API and the dashboard alike."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, HTTPException, Request
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from typing_extensions import TypedDict
 
 from pleura.node.export import summaries
@@ -15,6 +15,9 @@ from pleura.node.web.access import Caller
 from pleura.node.web.site import LARGEST_ID, Site
 
 FORM = "application/x-www-form-urlencoded"
+
+Day = Annotated[date | None, BeforeValidator(lambda given: date.fromisoformat(given) if given else None)]
+"""A date in a request. pydantic's own would take digits alone for seconds since 1970."""
 
 
 async def _check_form(request: Request) -> None:
@@ -37,9 +40,9 @@ class JobFilters(BaseModel):
     series description."""
     state: list[State] = []
     """Several may be given, with commas between."""
-    since: date | None = None
+    since: Day = None
     """The first study date, as YYYY-MM-DD or YYYYMMDD."""
-    until: date | None = None
+    until: Day = None
     """The last study date."""
     fluid: Literal["small", "moderate", "large"] | None = None
     """Only results with an effusion of this size or larger, or a lower bound that may be."""
@@ -56,12 +59,6 @@ class JobFilters(BaseModel):
     @classmethod
     def _drop_empty_fields(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in given.items() if value != ""}
-
-    @field_validator("since", "until", mode="before")
-    @classmethod
-    def _read_date(cls, given: str | None) -> date | None:
-        """pydantic would take digits alone for seconds since 1970."""
-        return date.fromisoformat(given) if given else None
 
     @field_validator("state", mode="before")
     @classmethod

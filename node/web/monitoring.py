@@ -93,6 +93,8 @@ def _of_peers(found: Health) -> Iterator[Metric]:
     )
     archives = [({"archive": each["name"]}, bool(each["error"])) for each in found["archives"]]
     yield _gauge("archive_failing", "1 while its check fails.", archives)
+    if syslog := found["syslog"]:
+        yield _gauge("audit_messages_pending", "Audit messages yet to be sent to syslog.", [({}, syslog["pending"])])
 
 
 def _of_senders(found: Health) -> Iterator[Metric]:

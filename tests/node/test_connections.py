@@ -1,7 +1,6 @@
 """Mutual TLS on both protocols, with pleura at both ends and with DCMTK as the sender."""
 
 import socket
-import subprocess
 
 import pytest
 
@@ -18,22 +17,7 @@ from pleura.node.web.server import WebServer
 from tests.node.delivery import reports
 from tests.node.delivery.receivers import MllpServer
 from tests.node.harness import chest, listening, make_settings
-from tests.programs import free_port, program, storescu
-
-
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keys")
-
-    def make(name, *options):
-        request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -out {name}.pem -keyout {name}.key"
-        subprocess.run([program("openssl"), *request.split(), *options], cwd=folder, check=True, capture_output=True)
-
-    make("authority", "-addext", "keyUsage=keyCertSign")
-    make("stranger")
-    for name in ("node", "client"):
-        make(name, "-CA", "authority.pem", "-CAkey", "authority.key", "-addext", "subjectAltName=IP:127.0.0.1")
-    return folder
+from tests.programs import free_port, storescu
 
 
 def identity(keys, name):
