@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Security
+from fastapi.security import HTTPBearer
 
 from pleura.node.settings.http import Role
 
@@ -47,15 +48,23 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
+def roles_with(right: Right) -> list[Role]:
+    return [role for role, rights in RIGHTS.items() if right in rights]
+
+
+_BEARER = HTTPBearer(scheme_name="bearer", auto_error=False)
+"""The guard reads the credentials. This only makes FastAPI note each route's right in the OpenAPI document."""
+
+
 def _needs(right: Right) -> Any:
-    async def check(request: Request) -> Caller:
+    async def check(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Caller:
         caller: Caller = request.state.caller
         if not caller.may(right):
-            roles = " or ".join(f"`{role}`" for role, rights in RIGHTS.items() if right in rights)
+            roles = " or ".join(f"`{role}`" for role in roles_with(right))
             raise HTTPException(403, f"This needs the role {roles}, and yours is `{caller.role}`.")
         return caller
 
-    return Depends(check)
+    return Security(check, scopes=[right])
 
 
 Sender = Annotated[Caller, _needs("send")]

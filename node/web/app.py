@@ -1,6 +1,7 @@
 """The routes, behind their guard."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.web import api, audit_api, errors, monitoring, pages, prior, records, review, sign_in, stow, uploads
 from pleura.node.web.guard import Guard
+from pleura.node.web.openapi import describe
 from pleura.node.web.site import Site
 
 
@@ -36,4 +38,5 @@ def make_app(settings: Settings, spool: Spool, database: Database, troubles: Cal
 
         add_single_sign_on(app, site, settings.http.oidc)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.openapi = cache(partial(describe, app.openapi, site))  # type: ignore[method-assign]
     return Guard(app, settings.http, site.authenticator)

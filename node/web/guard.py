@@ -54,14 +54,14 @@ class Guard:
         await app(scope, receive, send_with_headers)
 
     async def _identify(self, request: Request) -> Caller:
-        if not self._settings.has_users and (role := _role_without_secret(request.scope["path"])):
+        if not self._settings.has_users and (role := role_without_secret(request.scope["path"])):
             return Caller(None, address_of(request), role)
         if caller := await self._authenticator.identify(request):
             return caller
         raise demand_for_credentials(request, has_users=self._settings.has_users)
 
 
-def _role_without_secret(path: str) -> Role | None:
+def role_without_secret(path: str) -> Role | None:
     """Neither sending images nor the metrics tell of a patient, so any program on this machine may use them."""
     return "sender" if TAKES_IMAGES.fullmatch(path) else "monitor" if path == "/metrics" else None
 

@@ -10,7 +10,7 @@ from pleura.node.web.server import WebServer
 from tests.node.harness import SteppedNode
 from tests.programs import free_port
 
-PASSWORDS = {role: f"the password of the {role}" for role in ("sender", "monitor", "viewer", "operator")}
+PASSWORDS = {role: f"the password of the {role}" for role in ("sender", "monitor", "viewer", "reader", "operator")}
 USERS = {role: {"password": password, "role": role} for role, password in PASSWORDS.items()}
 SECRET = "5ec2e7" * 10 + "0123"
 WITH_SECRET = {"Authorization": f"Bearer {SECRET}"}

@@ -43,12 +43,20 @@ def test_each_role_gets_its_own_routes_and_no_others(node, routes):
     def allowed(role):
         return {path for method, path in routes if node.request(method, path, auth=login(role)).status_code != 403}
 
-    sending, operating = {"/api/uploads", "/dicom-web/studies"}, {"/api/jobs/1/retry", "/api/jobs/1/run-again"}
+    sending, reading = {"/api/uploads", "/dicom-web/studies"}, allowed("viewer")
     assert allowed("sender") == sending | {"/docs"}
     assert allowed("monitor") == {"/metrics", "/api/health", "/health", "/docs"}
     assert allowed("operator") == {path for _, path in routes}
-    reviewing = {f"/api/jobs/1/{name}" for name in ("accept", "preview", "correct")}
-    assert allowed("viewer") == allowed("operator") - sending - operating - reviewing
+    assert "/api/audit" not in reading
+    assert {path for method, path in routes if method != "GET"} & reading == {"/", "/api/jobs", "/api/jobs.csv"}
+
+
+def test_the_openapi_document_states_the_roles_that_each_route_lets_in(node):
+    for path, methods in node.get("/openapi.json", auth=login("sender")).json()["paths"].items():
+        for method, operation in methods.items():
+            answers = {role: node.request(method, re.sub(r"\{\w+\}", "1", path), auth=login(role)) for role in USERS}
+            stated = operation["x-roles"] if path != "/healthz" else USERS
+            assert {role for role, answer in answers.items() if answer.status_code != 403} == set(stated), path
 
 
 def test_a_bearer_token_stands_for_its_user(node):
