@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,21 @@ def page(browser):
 
     with open_page(browser) as page:
         yield page
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    """A folder of certificates and their keys: `authority`, `node` and `client` from it, and a `stranger`."""
+    from tests.programs import program
+
+    folder = tmp_path_factory.mktemp("keys")
+
+    def make(name, *options):
+        request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -out {name}.pem -keyout {name}.key"
+        subprocess.run([program("openssl"), *request.split(), *options], cwd=folder, check=True, capture_output=True)
+
+    make("authority", "-addext", "keyUsage=keyCertSign")
+    make("stranger")
+    for name in ("node", "client"):
+        make(name, "-CA", "authority.pem", "-CAkey", "authority.key", "-addext", "subjectAltName=IP:127.0.0.1")
+    return folder

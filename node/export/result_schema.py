@@ -12,7 +12,7 @@ from pleura.node.findings import Findings
 
 
 @documented
-class ResultObject(TypedDict):
+class DicomObject(TypedDict):
     """A DICOM object of a result."""
 
     sop_class_uid: str
@@ -47,7 +47,7 @@ class Result(TypedDict, total=False):
     """It is 1, and one more for each replacement."""
     partial: bool
     """The scan ends inside the lungs."""
-    objects: dict[str, ResultObject]
+    objects: dict[str, DicomObject]
     """The result's DICOM objects, by their kind, such as `seg`."""
 
 
@@ -58,10 +58,11 @@ class _WithoutArrays(GenerateJsonSchema):
         raise PydanticOmit
 
 
-def result_schemas(ref_template: str) -> dict[str, Any]:
-    """Return the schema of `Result` and those that it refers to, by name."""
-    result = TypeAdapter(Result).json_schema(ref_template=ref_template, schema_generator=_WithoutArrays)
-    named = result.pop("$defs")
-    findings = named.pop("Findings")
-    del named["Region"], named["Label"], findings["properties"]["regions"], result["properties"]["findings"]
-    return {"Result": result | {"properties": findings["properties"] | result["properties"]}, **named}
+def result_schemas(location: str) -> dict[str, Any]:
+    """Return the schemas that belong at `location`: `Result`, and its parts under names that begin with that."""
+    result = TypeAdapter(Result).json_schema(ref_template=location + "Result.{model}", schema_generator=_WithoutArrays)
+    parts = result.pop("$defs")
+    findings = parts.pop("Findings")
+    del parts["Region"], parts["Label"], findings["properties"]["regions"], result["properties"]["findings"]
+    result["properties"] = findings["properties"] | result["properties"]
+    return {"Result": result} | {f"Result.{name}": part for name, part in parts.items()}

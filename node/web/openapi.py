@@ -10,7 +10,7 @@ from pleura.node.web.access import roles_with
 from pleura.node.web.guard import role_without_secret
 from pleura.node.web.site import Site
 
-REFERENCE = "#/components/schemas/{model}"
+SCHEMAS = "#/components/schemas/"
 
 
 def describe(generate: Callable[[], dict[str, Any]], site: Site) -> dict[str, Any]:
@@ -26,8 +26,8 @@ def describe(generate: Callable[[], dict[str, Any]], site: Site) -> dict[str, An
 
     schemas = document["components"]["schemas"]
     for name in ("JobSummary", "JobDetails"):
-        schemas[name]["properties"]["result"]["anyOf"] = [{"$ref": REFERENCE.format(model="Result")}, {"type": "null"}]
-    schemas |= result_schemas(REFERENCE)
+        schemas[name]["properties"]["result"]["anyOf"] = [{"$ref": f"{SCHEMAS}Result"}, {"type": "null"}]
+    schemas |= result_schemas(SCHEMAS)
     schemas["State"]["x-final-states"] = final = [state.value for state in State if state not in UNFINISHED]
     schemas["State"]["description"] = (
         f"The final states are {_listed(final, 'and')}. Stop polling at these: only a user's action, a later result or "

@@ -28,8 +28,8 @@ def document(node):
 def test_a_real_result_has_exactly_the_fields_and_types_that_are_described(node, document):
     job, schemas = node.get("/api/jobs/2").json(), document["components"]["schemas"]
     assert set(job["result"]) == set(schemas["Result"]["properties"])
-    assert set(job["result"]["left"]) == set(schemas["SideFindings"]["properties"])
-    assert "90% range" in schemas["SideFindings"]["properties"]["effusion_range_ml"]["description"]
+    assert set(job["result"]["left"]) == set(schemas["Result.SideFindings"]["properties"])
+    assert "90% range" in schemas["Result.SideFindings"]["properties"]["effusion_range_ml"]["description"]
     validator = Draft202012Validator(document | {"$ref": "#/components/schemas/JobDetails"})
     validator.validate(job)
     job["result"]["left"]["effusion_size"] = "huge"
