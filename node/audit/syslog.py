@@ -3,13 +3,15 @@
 import logging
 import socket
 import ssl
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from sqlalchemy import delete, select, update
 
 from pleura.node.audit import outbox
-from pleura.node.connections import Unavailable, client_context
+from pleura.node.connections import Unavailable, connect
 from pleura.node.periodic import back_off_s
 from pleura.node.settings.peers import Syslog
 from pleura.node.storage.database import Database
@@ -61,25 +63,19 @@ def send(server: Syslog, messages: Sequence[AuditMessage] = ()) -> None:
     Syslog has no acknowledgement. The nearest thing is that the server closes the connection only after we have, and
     without a reset: it has then read everything.
     """
-    place = f"{server.host}:{server.port}"
-    try:
-        with (
-            socket.create_connection((server.host, server.port), server.timeout_s) as plain,
-            client_context(server.tls).wrap_socket(plain, server_hostname=server.host) as connection,
-        ):
-            connection.sendall(b"".join(map(_frame, messages)))
-            if _hangs_up(connection):
-                raise Unavailable(f"{place} closed the connection; check that it accepts the node's certificate")
-            connection.settimeout(server.timeout_s)
-            with suppress(ssl.SSLEOFError):  # Some servers close without saying so in TLS.
-                connection.unwrap()
-    except ssl.SSLError as error:
-        raise Unavailable(f"TLS with {place} failed ({error.reason or error}); check the certificates") from None
-    except OSError as error:
-        raise Unavailable(f"{place} can't be reached, or broke off ({error.strerror or error})") from None
+    deadline = time.monotonic() + server.timeout_s
+    with connect(server) as connection:
+        connection.sendall(b"".join(map(_frame, messages)))
+        if _hangs_up(connection):
+            raise Unavailable(f"{server.host}:{server.port} hung up; check that it accepts the node's certificate")
+        connection.settimeout(None)
+        with suppress(ssl.SSLEOFError):  # Some servers close without saying so in TLS.
+            cast(ssl.SSLSocket, connection).unwrap()
+        if time.monotonic() >= deadline:  # Then it was our own time limit that closed the connection.
+            raise TimeoutError
 
 
-def _hangs_up(connection: ssl.SSLSocket) -> bool:
+def _hangs_up(connection: socket.socket) -> bool:
     """A server may refuse our certificate only after the handshake, which must not pass for its answer to our close."""
     connection.settimeout(TO_OBJECT_S)
     with suppress(TimeoutError):

@@ -76,8 +76,7 @@ class DicomPeer(SocketPeer):
     ae_title: AETitle
 
 
-class Syslog(Peer):
-    host: str
+class Syslog(SocketPeer):
     port: Port = 6514
     tls: ClientTls = ClientTls()
     timeout_s: Seconds = 20

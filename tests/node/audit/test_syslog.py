@@ -1,13 +1,17 @@
 """Forwarding the audit trail to a real rsyslog, with mutual TLS."""
 
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree.ElementTree import fromstring
 
 import pytest
 
 from pleura.node.audit import outbox
 from pleura.node.audit.syslog import SyslogForwarder
+from pleura.node.connections import server_context
 from pleura.node.jobs.erasure import erase
 from pleura.node.probes import Prober, peer_checks
+from pleura.node.settings.server import ServerTls
 from pleura.node.storage.tables import Event
 from tests.node.harness import chest
 from tests.node.web.served import SECRET, served
@@ -138,5 +142,17 @@ def test_a_server_that_the_authority_does_not_vouch_for_gets_nothing(node, keys,
     record(node, "backed up")
     with rsyslog(server.port, keys, log):
         assert SyslogForwarder(server, node.database).step() > 0
-    assert "CERTIFICATE_VERIFY_FAILED" in node.get("/api/health").json()["syslog"]["error"]
+    assert "check the certificates" in node.get("/api/health").json()["syslog"]["error"]
     assert log.read_text() == ""
+
+
+def test_a_server_that_hangs_after_the_handshake_has_taken_nothing(node, keys):
+    server = node.settings.syslog.model_copy(update={"timeout_s": 1.5})
+    context = server_context(ServerTls(certificate=keys / "node.pem", key=keys / "node.key"))
+    record(node, "backed up")
+    with socket.create_server(("127.0.0.1", server.port)) as listening, ThreadPoolExecutor() as pool:
+        accepted = pool.submit(lambda: context.wrap_socket(listening.accept()[0], server_side=True))
+        SyslogForwarder(server, node.database).step()
+        accepted.result().close()
+    health = node.get("/api/health").json()["syslog"]
+    assert (health["pending"], bool(health["error"])) == (1, True)
