@@ -40,7 +40,7 @@ class Overview:
         percentile = 25 if largest and SEGMENTS[largest].finding is EFFUSION else 50
         coronal_mm = np.percentile(positions[largest] if largest else chest, percentile, axis=0)
         doubts_mm = [at_mm for found in findings.sides.values() if (at_mm := found.possible_effusion_at_mm)]
-        levels_mm = np.linspace(*np.percentile(subject[:, 2], [97, 3]), strip_count)
+        levels_mm = np.linspace(np.percentile(subject[:, 2], 97), np.percentile(subject[:, 2], 3), strip_count)
         strip_mm = np.array([nearest_to_level(chest, z_mm) for z_mm in levels_mm])
         return cls(_box([*_corners(chest), *doubts_mm]), coronal_mm, strip_mm)
 
@@ -79,7 +79,7 @@ def close_ups(findings: Findings, side: Side) -> list[CloseUp]:
         return chosen
     through_mm = np.percentile(points_mm, 50, axis=0)
     through_mm[2] = np.percentile(points_mm[:, 2], 25, method="nearest")
-    return [CloseUp(f"{side.capitalize()} base", GREY, through_mm, side_mm, side_mm)]
+    return [CloseUp(f"{side.capitalize()} side", GREY, through_mm, side_mm, side_mm)]
 
 
 def nearest_to_level(points_mm: Floats, z_mm: float) -> Floats:

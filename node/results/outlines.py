@@ -51,7 +51,8 @@ def build_outlines(stack: Stack, labels: LabelMap, findings: Findings, provenanc
         _annotate(canvas, stack.frames[index], legend)
 
         image.PixelData = canvas.image.tobytes()
-        image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = provenance.uid(f"outlines {number}")
+        image.SOPInstanceUID = provenance.uid(f"outlines {number}")
+        image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
         image.InstanceNumber, image.SourceImageSequence = number, [_source_image(stack.frames[index])]
         image.ImagePositionPatient = decimals(grid.positions_mm(index, *(per_pixel - 1) / 2))
         (image.SliceThickness,) = decimals([grid.extents_mm[index]])

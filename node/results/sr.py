@@ -111,7 +111,8 @@ def _groups(findings: Findings, seg: Dataset, series_uid: str, provenance: Prove
         if is_compared:
             measurements += sr_comparison.measurements(findings, found)
             evaluations += sr_comparison.evaluations(found)
-        content = _subject(segment, provenance) | {"measurements": measurements, "qualitative_evaluations": evaluations}
+        content = _subject(segment, provenance)
+        content |= {"measurements": measurements, "qualitative_evaluations": evaluations}
         if segment in shown:
             # Programs count findings by this item, so a side on which none was found must not have it.
             content |= {"finding_category": finding.category, "finding_type": finding.type}

@@ -64,7 +64,7 @@ class View:
             for centre, rightward, downward in zip(self.centre_mm, self.plane.right, self.plane.down, strict=True)
         )
         indices = indices_at(volume.grid, *coordinates_mm).round(4)  # A view that lies in one slice reads no other.
-        indices, last = indices.astype(np.float32), np.reshape(np.float32(labels.shape), (3, 1, 1)) - 1
+        indices, last = indices.astype(np.float32), np.array(labels.shape, np.float32)[:, None, None] - 1
         inside = ((indices >= -0.5) & (indices <= last + 0.5)).all(axis=0)
         indices = indices.clip(0, last)
         below = np.minimum(np.floor(indices), last - 1)

@@ -1,6 +1,7 @@
 """The series of outlines, and the report's two classes, on their way from the node to each kind of PACS."""
 
 from contextlib import contextmanager
+from io import BytesIO
 
 import pydicom
 import pytest
@@ -9,7 +10,9 @@ from pynetdicom import AE, evt
 
 from pleura.node.delivery.senders import sender_for
 from pleura.node.jobs import actions
+from tests.node.delivery.test_senders import FAILED, STORED, as_json
 from tests.node.harness import SteppedNode, chest
+from tests.node.peers import http_server
 from tests.node.results.sources import validator_errors
 from tests.programs import Orthanc
 
@@ -100,3 +103,20 @@ def test_a_pacs_gets_the_report_in_a_class_that_it_takes(tmp_path, taken, plain_
     assert {first.SOPClassUID, second.SOPClassUID, predecessor.ReferencedSOPClassUID} == {expected}
     (tmp_path / "received.dcm").write_bytes(encoded)
     assert not validator_errors(tmp_path / "received.dcm")
+
+
+def test_a_dicomweb_server_that_lacks_the_newer_class_gets_the_older(tmp_path):
+    offered = []
+
+    def store(request):
+        report = pydicom.dcmread(BytesIO(request.body.partition(b"\r\n\r\n")[2].rpartition(b"\r\n--")[0]))
+        offered.append(report.SOPClassUID)
+        if report.SOPClassUID == ComprehensiveSRStorage:
+            request.reply(200, as_json(STORED, report.SOPInstanceUID).encode())
+        else:
+            request.reply(409, as_json(FAILED, report.SOPInstanceUID, reason=0x0122).encode())
+
+    with http_server(store) as url:
+        node = SteppedNode(tmp_path, destinations={"pacs": {"kind": "dicomweb", "url": url, "objects": ["sr"]}})
+        node.run(chest())
+    assert (node.states(), offered) == (["done"], [Comprehensive3DSRStorage, ComprehensiveSRStorage])
