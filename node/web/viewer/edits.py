@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from pleura.nets.labels import Label
 from pleura.node.export.summaries import documented
 from pleura.node.findings import Findings, wording
+from pleura.node.findings.correction import SMALLEST_DRAWN_ML
 from pleura.node.findings.descriptions import EFFUSION, SEGMENTS
 from pleura.node.jobs.actions import Declined
 from pleura.node.jobs.review import LONGEST_REASON
@@ -44,7 +45,7 @@ class EditedVolume(TypedDict):
     """What is left of one segment."""
 
     volume_ml: float
-    """As the corrected result will report it: 0 if less is left than is ever reported."""
+    """As the corrected result will report it."""
     words: str
 
 
@@ -73,7 +74,7 @@ def edited_volumes(slices: Slices, edits: Edits) -> dict[str, EditedVolume]:
     for label in sorted({*edits.reasons, *(slices.parts.by_number[number].label for number in removed)}):
         segment = SEGMENTS[label]
         left_ml = float(slices.parts.slice_ml(label, without=removed).sum())
-        volume_ml = round(left_ml, 1) if left_ml >= segment.finding.smallest_ml else 0.0
+        volume_ml = round(left_ml, 1) if left_ml >= SMALLEST_DRAWN_ML else 0.0
         status = segment.finding.value(slices.findings.sides[segment.side], "status")
         words = wording.millilitres(volume_ml, status) if volume_ml else "none"
         volumes[segment.name] = EditedVolume(volume_ml=volume_ml, words=words)
