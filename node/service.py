@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from pleura.node.audit import outbox
 from pleura.node.audit.syslog import SyslogForwarder
+from pleura.node.delivery import commitment
 from pleura.node.delivery.worker import DeliveryWorker
 from pleura.node.health import heartbeats
 from pleura.node.intake.listener import Listener
@@ -44,7 +45,7 @@ class Node:
     def __init__(self, settings: Settings, spool: Spool, database: Database, queue: Queue) -> None:
         self.settings, self.spool, self.database = settings, spool, database
         with _binding("dicom", settings.dicom):
-            self._listener = Listener(settings.dicom, spool)
+            self._listener = Listener(settings.dicom, spool, commitment.report_handler(settings, database))
         with _binding("http", settings.http):
             self._web = WebServer(settings.http, make_app(settings, spool, database, self.troubles))
         self._deliveries = [

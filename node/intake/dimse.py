@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain
 
-from pydicom.filereader import data_element_generator
+from pydicom import Dataset
+from pydicom.filereader import data_element_generator, read_dataset
+from pydicom.uid import UID
 
 from pleura.node.connections import IMPLEMENTATION_UID
 from pleura.node.intake.association import Association, AssociationError, Fragment
 
-C_STORE, C_ECHO = 0x0001, 0x0030
-MAX_COMMAND_BYTES = 2**16
+C_STORE, C_ECHO, N_EVENT_REPORT = 0x0001, 0x0030, 0x0100
+MAX_COMMAND_BYTES, MAX_DECODED_BYTES = 2**16, 2**20
 
 _C_CANCEL, _IS_RESPONSE, _NO_DATA_SET = 0x0FFF, 0x8000, 0x0101
 # Elements of group 0000.
@@ -47,6 +49,16 @@ class Request:
         meta = struct.pack("<HH2sxxL2s", 2, 0x0001, b"OB", 2, b"\0\1")
         meta += b"".join(struct.pack("<HH2sH", 2, element, b"UI", len(uid)) + uid for element, uid in uids.items())
         return bytes(128) + b"DICM" + struct.pack("<HH2sHL", 2, 0x0000, b"UL", 4, len(meta)) + meta
+
+    def decoded(self) -> Dataset:
+        """Read a small, uncompressed data set into memory. pydicom parses each value only when it is used."""
+        content = bytearray()
+        for piece in self.data_set or ():
+            content += piece
+            if len(content) > MAX_DECODED_BYTES:
+                raise AssociationError("a data set is too long")
+        syntax = UID(self.association.negotiation.transfer_syntaxes[self.context_id])
+        return read_dataset(BytesIO(content), syntax.is_implicit_VR, is_little_endian=True)
 
     def respond(self, status: int, comment: str = "") -> None:
         """Send the response, after reading and discarding what is left of the data set."""

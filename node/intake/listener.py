@@ -1,4 +1,7 @@
-"""The DICOM listener (SCP). It answers C-ECHO, and streams each C-STORE to the spool without decoding it."""
+"""The DICOM listener (SCP). It answers C-ECHO, and streams each C-STORE to the spool without decoding it.
+
+It also takes the reports of destinations that were asked for Storage Commitment.
+"""
 
 import logging
 import socket
@@ -10,9 +13,11 @@ from ipaddress import ip_address
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any
 
+from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts
 
-from pleura.node.connections import VERIFICATION, configure_pynetdicom, server_context, tune_socket
+from pleura.node.connections import STORAGE_COMMITMENT, VERIFICATION, configure_pynetdicom, server_context, tune_socket
 from pleura.node.intake import dimse
 from pleura.node.intake.association import Association, AssociationError, Rejection
 from pleura.node.intake.spool import Spool, TooLarge
@@ -22,6 +27,7 @@ from pleura.node.settings.schema import Dicom
 log = logging.getLogger(__name__)
 
 SUCCESS, UNRECOGNISED_OPERATION, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0x0211, 0xA700, 0xC000
+PROCESSING_FAILURE = 0x0110
 REQUEST_TIMEOUT_S = 10
 STOP_POLL_S = 0.1
 
@@ -32,13 +38,18 @@ ACCEPTED_SYNTAXES: dict[str, list[str]] = {
     **{sop_class: list(TRANSFER_SYNTAXES) for sop_class in SOP_CLASSES},
     VERIFICATION: ALL_TRANSFER_SYNTAXES,
 }
+COMMITMENT_SYNTAXES: dict[str, list[str]] = {STORAGE_COMMITMENT: [ExplicitVRLittleEndian, ImplicitVRLittleEndian]}
 
 
 class Listener:
-    def __init__(self, settings: Dicom, spool: Spool) -> None:
-        """Bind the port. Connections are not served until `start` is called."""
+    def __init__(self, settings: Dicom, spool: Spool, on_commitment: Callable[[Dataset], None] | None = None) -> None:
+        """Bind the port. Connections are not served until `start` is called.
+
+        `on_commitment` is called with each Storage Commitment report. Without it, that SOP class is not accepted.
+        """
         configure_pynetdicom()
-        self._settings, self._spool = settings, spool
+        self._settings, self._spool, self._on_commitment = settings, spool, on_commitment
+        self._syntaxes = ACCEPTED_SYNTAXES | (COMMITMENT_SYNTAXES if on_commitment else {})
         self._tls = server_context(settings.tls) if settings.tls else None
         self._slots = _AssociationSlots(settings.max_associations)
         self._server = _Server(settings, self._handle_connection)
@@ -72,7 +83,7 @@ class Listener:
                 association.abort()
 
     def _handle_association(self, association: Association, connection: socket.socket, address: str) -> None:
-        negotiation = association.read_request(ACCEPTED_SYNTAXES)
+        negotiation = association.read_request(self._syntaxes)
         if not negotiation.speaks_version_1:
             return association.reject(Rejection.UNKNOWN_PROTOCOL)
         if not _allows(self._settings, address, negotiation.calling_ae_title):
@@ -88,6 +99,8 @@ class Listener:
             for request in dimse.requests(association):
                 if request.operation == dimse.C_STORE:
                     self._store(request, sender)
+                elif request.operation == dimse.N_EVENT_REPORT and self._on_commitment:
+                    request.respond(_pass_on_report(request, sender, self._on_commitment))
                 else:
                     request.respond(SUCCESS if request.operation == dimse.C_ECHO else UNRECOGNISED_OPERATION)
         # The slot is freed before the release is confirmed, so that a sender that reconnects at once can have it.
@@ -107,6 +120,18 @@ class Listener:
             log.warning("Did not take an image from %s: %s", sender, cause)
             return request.respond(status_for(error), cause)
         return request.respond(SUCCESS)
+
+
+def _pass_on_report(request: dimse.Request, sender: str, on_commitment: Callable[[Dataset], None]) -> int:
+    """Return the status for the report. If it is lost here, the commitment is requested again."""
+    try:
+        on_commitment(request.decoded())
+    except AssociationError:
+        raise
+    except Exception as error:  # The report is malformed, or the database is down.
+        log.warning("Did not take a commitment report from %s: %s", sender, type(error).__name__)
+        return PROCESSING_FAILURE
+    return SUCCESS
 
 
 def status_for(error: OSError) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from pydicom.uid import ImplicitVRLittleEndian
 
-from pleura.node.connections import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION
+from pleura.node.connections import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION, STORAGE_COMMITMENT
 from pleura.node.series.encodings import LOSSLESS_TRANSFER_SYNTAXES
 
 APPLICATION_CONTEXT = "1.2.840.10008.3.1.1.1"
@@ -27,6 +27,9 @@ _ITEM_HEADER = struct.Struct(">BxH")  # Type and length.
 _APPLICATION_CONTEXT, _PROPOSED_CONTEXT, _ANSWERED_CONTEXT = 0x10, 0x20, 0x21
 _ABSTRACT_SYNTAX, _TRANSFER_SYNTAX = 0x30, 0x40
 _USER_INFORMATION, _MAXIMUM_LENGTH, _IMPLEMENTATION_UID, _IMPLEMENTATION_VERSION = 0x50, 0x51, 0x52, 0x55
+_ROLE_SELECTION = 0x54
+_COMMITMENT_ROLES = len(STORAGE_COMMITMENT).to_bytes(2) + STORAGE_COMMITMENT.encode() + bytes([0, 1])
+"""The roles of an archive that calls to report on a commitment: not the SCU, but the SCP."""
 _ACCEPTED, _UNKNOWN_SOP_CLASS, _NO_TRANSFER_SYNTAX = 0, 3, 4
 
 
@@ -44,20 +47,24 @@ class Negotiation:
 def negotiate(request: bytes, supported: Supported) -> Negotiation:
     """Negotiate the content of an A-ASSOCIATE-RQ PDU. Raises ValueError if it proposes no presentation context.
 
-    Role selection, user identity and other options are ignored, so their defaults apply.
+    Role selection counts only for Storage Commitment. Other options are ignored, so their defaults apply.
     """
     items = _items(request[_FIXED_FIELDS.size :])
     answers = {each[0]: _choose(_items(each[4:]), supported) for each in items[_PROPOSED_CONTEXT] if each}
     if not answers:
         raise ValueError("no presentation context is proposed")
     version, called, calling = _FIXED_FIELDS.unpack_from(request)
-    lengths = _items(b"".join(items[_USER_INFORMATION]))[_MAXIMUM_LENGTH]
+    user_information = _items(b"".join(items[_USER_INFORMATION]))
+    lengths = user_information[_MAXIMUM_LENGTH]
+    reports_commitment = STORAGE_COMMITMENT in supported and any(
+        _text(each[2:-2]) == STORAGE_COMMITMENT and each[-1] for each in user_information[_ROLE_SELECTION]
+    )
     return Negotiation(
         _text(calling),
         bool(version & 1),
         (int.from_bytes(lengths[0]) if lengths else 0) or MAX_PDU_BYTES,
         {context_id: syntax for context_id, (result, syntax) in answers.items() if result == _ACCEPTED},
-        _FIXED_FIELDS.pack(1, called, calling) + _accepting_items(answers),
+        _FIXED_FIELDS.pack(1, called, calling) + _accepting_items(answers, reports_commitment),
     )
 
 
@@ -76,7 +83,7 @@ def _choose(proposal: Mapping[int, Sequence[bytes]], supported: Supported) -> tu
     return _ACCEPTED, next((syntax for syntax in usable if syntax in LOSSLESS_TRANSFER_SYNTAXES), usable[0])
 
 
-def _accepting_items(answers: Mapping[int, tuple[int, str]]) -> bytes:
+def _accepting_items(answers: Mapping[int, tuple[int, str]], reports_commitment: bool) -> bytes:
     contexts = b"".join(
         _item(_ANSWERED_CONTEXT, bytes([context_id, 0, result, 0]) + _item(_TRANSFER_SYNTAX, syntax.encode()))
         for context_id, (result, syntax) in answers.items()
@@ -84,6 +91,7 @@ def _accepting_items(answers: Mapping[int, tuple[int, str]]) -> bytes:
     user_information = (
         _item(_MAXIMUM_LENGTH, MAX_PDU_BYTES.to_bytes(4))
         + _item(_IMPLEMENTATION_UID, IMPLEMENTATION_UID.encode())
+        + (_item(_ROLE_SELECTION, _COMMITMENT_ROLES) if reports_commitment else b"")
         + _item(_IMPLEMENTATION_VERSION, IMPLEMENTATION_VERSION.encode())
     )
     return (

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from pleura.node.grouping import grouped
 from pleura.node.jobs.lifecycle import active_destinations, back_off, finish
-from pleura.node.jobs.owed import RETRACTIONS, Message, carries_result, is_held, owed_items
+from pleura.node.jobs.owed import RETRACTIONS, Message, carries_result, earlier_versions, is_held, owed_items
 from pleura.node.settings import Settings
 from pleura.node.settings.peers import Webhook
 from pleura.node.storage.database import Database
@@ -40,6 +40,7 @@ def update_deliveries(session: Session, job: Job) -> None:
     for destination in active.values():
         _queue_owed(session, job, destination)
     _update_state(session, job)
+    _take_back_earlier(session, job)
 
 
 def send_to(session: Session, job: Job, destinations: Collection[ActiveDestination], resend: bool) -> list[Delivery]:
@@ -79,6 +80,7 @@ def activate_destinations(settings: Settings, database: Database) -> None:
                 objects=[] if isinstance(peer, Webhook) else list(dict.fromkeys(peer.objects)),
                 events=list(peer.events) if isinstance(peer, Webhook) else [],
                 wait_for_acceptance=peer.wait_for_acceptance,
+                take_back=getattr(peer, "take_back", None),
             )
             for name, peer in settings.effective_destinations.items()
         }
@@ -118,6 +120,15 @@ def record_attempt(session: Session, delivery: Delivery, state: TransferState, e
         back_off(delivery, error)
     if carries_result(delivery):
         _update_state(session, job)
+        _take_back_earlier(session, job)
+
+
+def _take_back_earlier(session: Session, job: Job) -> None:
+    """The results that this one replaced can be taken back once it has been delivered, or is itself withdrawn."""
+    for earlier in earlier_versions(session, job):
+        for destination in active_destinations(session):
+            if destination.take_back:
+                _queue_owed(session, earlier, destination)
 
 
 def _queue_owed(
@@ -193,7 +204,9 @@ def _make_due(delivery: Delivery, must_wait: bool = False) -> None:
 
 def _cancel(delivery: Delivery) -> None:
     job = delivery.job
-    if job.withdrawn_at:
+    if delivery.item in RETRACTIONS:
+        reason = "it is no longer called for"
+    elif job.withdrawn_at:
         reason = "the result was withdrawn"
     elif job.replaced_by_id:
         reason = f"job {job.replaced_by_id} has the new result"

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from sqlalchemy.orm import Session
 
-from pleura.node.settings.peers import REPORT
-from pleura.node.storage.tables import ActiveDestination, Delivery, Job
+from pleura.node.settings.peers import REPORT, TAKE_BACKS
+from pleura.node.storage.tables import ActiveDestination, Delivery, Job, TransferState
 
 
 class Message(StrEnum):
@@ -18,7 +18,7 @@ class Message(StrEnum):
     WITHDRAWAL = "withdrawal"
 
 
-RETRACTIONS = (Message.WITHDRAWAL,)
+RETRACTIONS = (Message.WITHDRAWAL, *TAKE_BACKS)
 """The items that take a result back. They wait for no reader and, like notices, don't change their job's state."""
 
 
@@ -26,8 +26,8 @@ def owed_items(session: Session, job: Job, destination: ActiveDestination) -> li
     """Return all that the destination should get for this published job, including what it has already."""
     if REPORT in destination.objects:
         return _owed_messages(session, job, destination)
-    if job.replaced_by_id or job.withdrawn_at:  # It could reach a PACS after the new result.
-        return []
+    if job.replaced_by_id or job.withdrawn_at:  # Its objects could reach a PACS after the new result.
+        return [destination.take_back] if destination.take_back and _is_obsolete(session, job, destination.name) else []
     # The outlines are written only while some destination lists them.
     written = {"json", *job.result["objects"]} if job.folder and job.result else set()
     return [each for each in destination.objects if each in written]
@@ -52,6 +52,18 @@ def earlier_versions(session: Session, job: Job) -> list[Job]:
     while job.replaces_id and not (job := session.get_one(Job, job.replaces_id)).withdrawn_at:
         versions.append(job)
     return versions
+
+
+def _is_obsolete(session: Session, job: Job, destination: str) -> bool:
+    """Whether the destination has objects to take back. A replaced result stays there until a later one has come."""
+    if not was_sent(job, destination):
+        return False
+    while job.replaced_by_id and not job.withdrawn_at:
+        job = session.get_one(Job, job.replaced_by_id)
+        states = {each.state for each in job.deliveries if each.destination == destination and carries_result(each)}
+        if TransferState.DONE in states and TransferState.PENDING not in states:
+            return True
+    return bool(job.withdrawn_at)
 
 
 def _owed_messages(session: Session, job: Job, destination: ActiveDestination) -> list[str]:

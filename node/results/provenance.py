@@ -25,7 +25,7 @@ UID_NAMESPACE = uuid.UUID("6c1f0f0e-5b0a-4f53-9d0b-7f6a2c9e41d8")
 
 
 def is_own_result(header: Dataset | Mapping[str, str]) -> bool:
-    return header.get("Manufacturer") == MAKER and header.get("Modality") in ("SEG", "SR", "OT")
+    return header.get("Manufacturer") == MAKER and header.get("Modality") in ("SEG", "SR", "OT", "KO")
 
 
 def derived_uid(*parts: object) -> str:

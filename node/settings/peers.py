@@ -11,6 +11,8 @@ DicomObject = Literal["seg", "sr", "summary", "outlines"]
 DICOM_OBJECTS: tuple[DicomObject, ...] = ("seg", "sr", "summary")
 Notice = Literal["finished", "failed", "withdrawn", "alert", "large_effusion"]
 NOTICES: tuple[Notice, ...] = ("finished", "failed", "withdrawn", "alert", "large_effusion")
+TakeBack = Literal["rejection_note", "deletion"]
+TAKE_BACKS: tuple[TakeBack, ...] = ("rejection_note", "deletion")
 REPORT = "report"
 """The one entry in the `objects` of a reporting system."""
 
@@ -86,16 +88,21 @@ class Syslog(SocketPeer):
 class OrthancDestination(HttpPeer, ObjectStore):
     kind: Literal["orthanc"] = "orthanc"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
+    take_back: TakeBack | None = None
 
 
 class DicomwebDestination(HttpPeer, ObjectStore):
     kind: Literal["dicomweb"] = "dicomweb"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
+    take_back: Literal["rejection_note"] | None = None
 
 
 class DicomDestination(DicomPeer, ObjectStore):
     kind: Literal["dicom"] = "dicom"
     objects: tuple[DicomObject, ...] = Field(default=DICOM_OBJECTS, min_length=1)
+    take_back: Literal["rejection_note"] | None = None
+    storage_commitment: bool = False
+    commitment_timeout_s: Seconds = 60
 
 
 class FolderDestination(ObjectStore):

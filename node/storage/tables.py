@@ -389,6 +389,12 @@ class Delivery(Transfer):
     """It is set before each attempt, and set back only if that attempt certainly left nothing at the destination."""
     is_backlog: Mapped[bool] = mapped_column(default=False, server_default=false())
     """It was queued by `pleura jobs send`, and goes after the destination's live work."""
+    as_plain_sr: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It is the report, and was last sent as a Comprehensive SR, whatever class the result names."""
+    is_stored: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The destination has stored it, and is yet to commit it."""
+    transaction_root: Mapped[str | None] = mapped_column(index=True)
+    """The random UID with which the Transaction UID of each request for its commitment begins."""
 
     job: Mapped[Job] = relationship(back_populates="deliveries")
 
@@ -404,6 +410,8 @@ class ActiveDestination(Base):
     events: Mapped[list[str]]
     """The notices that it takes, if it is a webhook."""
     wait_for_acceptance: Mapped[bool] = mapped_column(default=False, server_default=false())
+    take_back: Mapped[str | None]
+    """The item that takes a replaced or withdrawn result's objects back from it, if it has opted in."""
 
 
 class Fetch(Transfer):

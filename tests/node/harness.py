@@ -62,8 +62,8 @@ def make_settings(folder, **given):
 
 
 @contextmanager
-def listening(settings, spool):
-    listener = Listener(settings.dicom, spool)
+def listening(settings, spool, on_commitment=None):
+    listener = Listener(settings.dicom, spool, on_commitment)
     listener.start()
     try:
         yield

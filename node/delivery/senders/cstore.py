@@ -1,6 +1,7 @@
 """Stores objects by C-STORE."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain
@@ -11,14 +12,16 @@ from pydicom.uid import (
     ComprehensiveSRStorage,
     ExplicitVRLittleEndian,
     ImplicitVRLittleEndian,
+    KeyObjectSelectionDocumentStorage,
     SecondaryCaptureImageStorage,
     SegmentationStorage,
 )
 from pynetdicom import build_context
+from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import code_to_category
 
-from pleura.node.connections import Rejected, Unavailable, associate
+from pleura.node.connections import STORAGE_COMMITMENT, Rejected, Unavailable, associate
 from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.senders.dicom_status import DUPLICATE, failure
 from pleura.node.settings import peers
@@ -61,6 +64,27 @@ class CStoreSender:
                     pass
             except Rejected:
                 raise Rejected(f"It does not take {SOP_CLASSES[name][-1].name}; leave {name} out of objects.") from None
+        if self.peer.take_back:
+            objection = "it does not take rejection notes; leave take_back out"
+            with _association_for(KeyObjectSelectionDocumentStorage, self.peer, self.calling, objection):
+                pass
+        if self.peer.storage_commitment:
+            with commitment_association(self.peer, self.calling):
+                pass
+
+
+def commitment_association(peer: peers.DicomPeer, calling: str) -> AbstractContextManager[Association]:
+    objection = "it does not offer Storage Commitment; leave storage_commitment out"
+    return _association_for(STORAGE_COMMITMENT, peer, calling, objection)
+
+
+@contextmanager
+def _association_for(sop_class: str, peer: peers.DicomPeer, calling: str, objection: str) -> Iterator[Association]:
+    try:
+        with associate(peer, calling, _contexts([sop_class])) as association:
+            yield association
+    except Rejected:
+        raise Rejected(objection) from None
 
 
 def _contexts(sop_classes: Iterable[str]) -> list[PresentationContext]:

@@ -2,8 +2,9 @@
 
 import secrets
 from dataclasses import dataclass
+from io import BytesIO
 
-from pydicom.filereader import read_file_meta_info
+from pydicom import dcmread
 
 from pleura.node.connections import Rejected, Unavailable, call
 from pleura.node.delivery.payload import Payload
@@ -20,8 +21,8 @@ class StowSender:
     peer: peers.DicomwebDestination
 
     def send(self, payload: Payload) -> None:
-        for name, content in payload.files():
-            self._store(content, read_file_meta_info(payload.path.parent / name).MediaStorageSOPInstanceUID)
+        for _, content in payload.files():
+            self._store(content, dcmread(BytesIO(content), specific_tags=["SOPInstanceUID"]).SOPInstanceUID)
 
     def _store(self, content: bytes, sop_instance_uid: str) -> None:
         boundary = secrets.token_hex(16)
