@@ -1,6 +1,6 @@
 """The JSON Schema of result.json. It derives from the dataclasses, so a new finding appears in it by itself."""
 
-from typing import Any
+from typing import Any, NotRequired
 
 from pydantic import TypeAdapter, with_config
 from pydantic.json_schema import GenerateJsonSchema
@@ -19,6 +19,8 @@ class DicomObject(TypedDict):
     sop_instance_uid: str
     series_uid: str
     series_number: int
+    sop_instance_uids: NotRequired[list[str]]
+    """All the images of a series of several, such as `outlines`."""
 
 
 @with_config(use_attribute_docstrings=True, arbitrary_types_allowed=True)
