@@ -12,6 +12,7 @@ const viewer = () => document.querySelector("slice-viewer");
 const route = (name) => `/api/jobs/${panel().dataset.job}/${name}`;
 const asJson = (content) => ({ headers: { "Content-Type": "application/json" }, body: JSON.stringify(content) });
 const draft = () => new Draft(panel().dataset.draft);
+const awaitsSlices = () => Boolean(draft().canUndo && viewer() && !viewer().parts);
 
 /** The edits whose volumes were last asked for, and those volumes once they have come. */
 let preview = {};
@@ -91,7 +92,7 @@ function show() {
   if (!isEditable) return;
   const [accept, save] = ["accept", "save"].map((id) => document.getElementById(id));
   accept.hidden = isAccepted && !lines.length;
-  accept.disabled = draft().canUndo && Boolean(viewer()) && !viewer().parts; // It would pass over the draft.
+  accept.disabled = awaitsSlices(); // It would pass over the draft.
   accept.firstElementChild.textContent = lines.length ? "Save and accept" : "Accept";
   save.hidden = !lines.length;
 }
@@ -99,8 +100,8 @@ function show() {
 function showLines(lines) {
   const notice = document.getElementById("draft");
   const list = notice.querySelector("ul");
-  const shown = lines.length ? lines : ["No changes"];
-  notice.hidden = !lines.length && !(draft().canUndo && viewer()?.parts && "editable" in panel().dataset);
+  const shown = lines.length ? lines : [awaitsSlices() ? "It shows once the slices have come." : "No changes"];
+  notice.hidden = !lines.length && !(draft().canUndo && viewer() && "editable" in panel().dataset);
   if (list.textContent === shown.join("")) return; // A screen reader would read it out again.
   list.replaceChildren(...shown.map((line) => Object.assign(document.createElement("li"), { textContent: line })));
 }

@@ -13,7 +13,8 @@ export function listenToGestures(viewer, canvas, signal, { step, pan, magnify, p
   /** Keys work while the viewer has the focus or the pointer, and otherwise scroll the page as ever. */
   function press(event) {
     const { key, target, shiftKey } = event;
-    if (event.altKey || event.ctrlKey || event.metaKey || !viewer.matches(":hover, :focus-within")) return;
+    if (event.altKey || event.ctrlKey || event.metaKey || target.closest("dialog")) return;
+    if (!viewer.matches(":hover, :focus-within")) return;
     const choosesOption = target.type === "radio" && key in PANS && !canvas.matches(":hover");
     if (choosesOption || !(key in (shiftKey ? PANS : STEPS))) return;
     event.preventDefault();

@@ -14,6 +14,7 @@ from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.jobs.retention import delete_expired
 from pleura.node.synthetic import ct_images
 from tests.browser import catch_up
+from tests.node.findings.shapes import sick_phantom
 from tests.node.harness import PhantomLabels, make_settings
 from tests.node.web.served import served
 
@@ -239,6 +240,17 @@ def test_the_api_previews_the_published_volumes_and_declines_what_does_not_fit(n
         listed = node.get(f"/api/jobs?review={review}", auth=ANNA).json()["jobs"]
         assert {job["review"] for job in listed} <= {review}
         assert {job["id"] for job in listed} & {job_id, new["id"]} == ({new["id"]} if job_in_list else set())
+
+
+def test_rejecting_a_doubt_settles_its_side_and_leaves_the_other_as_it_was(node, monkeypatch):
+    volume, labels = sick_phantom()
+    monkeypatch.setattr(node, "segmenter", PhantomLabels([(volume, labels)]))
+    node.segmenter.versions["anatomy"] = "anatomy-1"
+    job = node.run(ct_images(volume, PatientID="Doubt"))[-1]
+    assert node.post(f"/api/jobs/{job['id']}/correct", json={"reject": {RIGHT: "Apical cap"}}, auth=ANNA).ok
+    before, after = job["result"], node.run()[-1]["result"]
+    assert [each["right"]["effusion_status"] for each in (before, after)] == ["not_assessed", "none_detected"]
+    assert after["left"] == before["left"]
 
 
 def test_without_images_results_are_still_accepted_or_rejected_and_next_leads_through_them(serve, page):
