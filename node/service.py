@@ -122,7 +122,7 @@ def running_node(settings: Settings) -> Iterator[Node]:
         held.enter_context(locked_data_dir(settings))
         database = held.enter_context(closing(Database(settings, create=True)))
         with database.write() as session:
-            outbox.activate(session, settings.syslog and f"{settings.dicom.ae_title}@{socket.gethostname()}")
+            outbox.activate(session, f"{settings.dicom.ae_title}@{socket.gethostname()}" if settings.syslog else None)
         if database.was_empty and settings.spool_dir.exists():
             recovery.report(database, "The database was missing or empty, so the earlier jobs are gone.")
         spool = Spool.prepare(settings)

@@ -4,6 +4,7 @@ A message is stored apart from its entry, so that erasing a study during an outa
 """
 
 import logging
+from collections.abc import Sequence
 
 from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
@@ -41,7 +42,7 @@ def fill(session: Session, limit: int | None = None) -> None:
         return
     new = entries().where(Event.id > forwarding.last_event_id).order_by(Event.id).limit(limit)
     for event in session.scalars(new).all():
-        studies = _studies(session, jobs_named_by(event)) or [None]
+        studies: Sequence[Study | None] = _studies(session, jobs_named_by(event)) or [None]
         rows = [{"at": event.at, "xml": audit_message(event, study, forwarding.source)} for study in studies]
         session.execute(insert(AuditMessage), rows)
         forwarding.last_event_id = event.id

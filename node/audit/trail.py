@@ -12,6 +12,7 @@ from pleura.node.storage.tables import Event, Job, Series, Study
 
 LISTS_JOBS = ("listed", "erased")
 """The kinds of entry that belong to no one job, and end in the numbers of several."""
+LISTED_JOBS = re.compile(r"jobs ([\d ]+)")
 EXPORTED_RANGE = re.compile(r"from (\d+) to (\d+)")
 
 
@@ -48,7 +49,8 @@ def find_entries(session: Session, filters: AuditFilters, limit: int, before: in
 def jobs_named_by(event: Event) -> list[int]:
     if event.job_id:
         return [event.job_id]
-    return list(map(int, event.detail.rpartition("jobs ")[2].split())) if event.kind in LISTS_JOBS else []
+    listed = LISTED_JOBS.search(event.detail) if event.kind in LISTS_JOBS else None
+    return list(map(int, listed[1].split())) if listed else []
 
 
 def _moment(day: date, time_of_day: time) -> datetime:
