@@ -28,6 +28,8 @@ from pleura.node.worker.measuring_again import DAMAGED, DamagedImages, MeasuredS
 
 NOT_KNOWN = "The SEG changes nothing: it has no segment of a lung, a pleural effusion or a pneumothorax."
 NOT_DRAWN = "The SEG changes nothing: another algorithm made its segments, so it is no reader's correction."
+NO_RESULT = "The SEG corrects nothing: the node has no result for this study of this patient."
+"""The job waits as long as one that lacks slices, since a PACS may send the SEG ahead of the images."""
 WORST_FIRST = (State.FAILED, State.REFUSED, State.PASSED_OVER)
 
 
@@ -37,15 +39,16 @@ class _MustWait(Exception):
 
 def take_segs(lease: StudyLease, job: OpenJob) -> Outcome:
     """Take the new files of a series of SEGs in the order of their arrival. A viewer may save several into one."""
-    if job.row.key == job.key and job.row.next_state and job.row.reason:
-        return Outcome(job.row.next_state, job.row.reason)
+    if job.row.key == job.key and job.row.next_state is State.PASSED_OVER and job.row.reason:
+        return Outcome(State.PASSED_OVER, job.row.reason)
     with lease.database.read() as session:
         study = session.get_one(Study, job.series.study_id)
         files = select(Instance).filter_by(series_id=job.series.id).where(Instance.current()).order_by(Instance.id)
         stored = session.scalars(files).all()
-    new = [each for each in stored if each.id > (job.row.last_instance_id or 0)] or stored[-1:]
+    new = [each for each in stored if each.id > (job.row.last_instance_id or 0)]
+    due = new or [each for each in stored if each.digest] or stored  # With nothing new, a refusal is being tried again.
     try:
-        outcomes = [_ReceivedSeg(lease, study, job.series).outcome(each.digest) for each in new]
+        outcomes = [_ReceivedSeg(lease, study, job.series).outcome(each.digest) for each in due]
     except _MustWait as reason:
         return Outcome(None, str(reason))
     worst = min(outcomes, key=lambda each: WORST_FIRST.index(each.next_state))
@@ -65,7 +68,7 @@ class _ReceivedSeg:
         try:
             return Outcome(State.PASSED_OVER, self._take(path))
         except (Refusal, Declined) as refusal:
-            return Outcome(State.REFUSED, str(refusal))
+            return Outcome(State.REFUSED, str(refusal), awaits_more=str(refusal) == NO_RESULT)
         except DamagedImages as damage:
             return Outcome(State.FAILED, f"The SEG's series can't be read. {damage}")
 
@@ -122,7 +125,7 @@ class _ReceivedSeg:
         if len(fitting) != 1 and is_being_fetched:
             raise _MustWait(BEING_FETCHED)
         if not own:
-            raise Refusal("The SEG corrects nothing: the node has no result for this study of this patient.")
+            raise Refusal(NO_RESULT)
         if not fitting:
             raise Refusal(f"The SEG was drawn on another series than that of the result, in job {own[0].id}.")
         if len(fitting) > 1:

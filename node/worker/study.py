@@ -216,7 +216,7 @@ class StudyProcessor:
             models=models,
             key=digest(job.key, replaced.key if replaced else "", *drawn),
             verified_by=job.row.accepted_by,
-            priors=self._lease.priors(self._segmenter.versions),
+            priors=self._lease.priors(models),
             replaces=replaced.result if replaced else None,
             outlines=self._lease.is_wanted("outlines"),
             slices_beside=lambda prior_id: SideBySide.choose(self._lease.thumbnails_of(prior_id), thumbnails),

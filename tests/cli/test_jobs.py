@@ -41,6 +41,12 @@ def test_the_list_and_the_page_tell_the_outcome_and_show_headers_as_text(jobs):
     )
 
 
+def test_a_result_is_accepted_in_the_name_of_the_account(jobs, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "jane")
+    assert jobs("accept", "1").stdout == "The result of job 1 is accepted by jane.\n"
+    assert "Job 2 has no result" in jobs("accept", "2").output
+
+
 def test_the_export_takes_the_same_filters_as_the_list(jobs):
     _, row = jobs("export", "jane", "--fluid", "moderate", "--since", "2020-01-01").stdout.splitlines()
     assert row.startswith('1,"done",')

@@ -99,7 +99,7 @@ def test_fluid_that_is_erased_in_ohif_leaves_the_report_in_orthanc(site, browser
             page.get_by_role("button", name="Save").click()
         assert saving.value.status == 200
 
-    wait_for(site.node.spool.arrivals)
+    assert len(wait_for(site.node.spool.arrivals)) == 1, "pleura's own SEG is not sent back"
     site.node.run()
     old, saved, new = site.node.run()
     (seg,) = [each for each in site.orthanc.datasets(Modality="SEG") if each.Manufacturer != "pleura"]

@@ -50,7 +50,7 @@ def settle(node, objects=()):
     """Send the objects, and run the node until every job has ended. Return all jobs."""
     node.send(objects)
     for _ in range(8):
-        jobs = node.run()
+        jobs = node.run(quiet_s=61)
         if not any(each["state"] in OPEN for each in jobs):
             return jobs
     raise AssertionError([(each["state"], each["reason"]) for each in jobs])
@@ -226,11 +226,12 @@ def test_pleuras_own_seg_is_ignored_until_it_is_edited(node, images):
 
 
 def test_two_readers_who_began_from_the_same_result_both_keep_their_work(node):
-    """Both SEGs even come before the result does, and the second is saved into the series of the first."""
+    """Both SEGs even come before the images do, and the second is saved into the series of the first."""
     images, series = chest(**same_study()), {"series_instance_uid": generate_uid()}
     one = drawn_seg(images, {"Right lung": RIGHT_LUNG, EFFUSION: LESS_FLUID}, creator="Roe^", **series)
     other = drawn_seg(images, {"Right lung": LESS_LUNG, EFFUSION: FLUID}, creator="Doe^", **series)
-    _, sent, _, last = settle(node, [*images, one, other])
+    assert node.run([one, other])[0]["state"] == "waiting"
+    sent, _, _, last = settle(node, images)
     assert (last["result"]["left"]["effusion_ml"], last["result"]["right"]["lung_ml"]) == (
         ml(LESS_FLUID),
         ml(LESS_LUNG),

@@ -24,6 +24,8 @@ def test_a_zip_is_durable_when_answered_and_ends_in_a_result(serve):
     assert [(job["state"], job["sender"]) for job in node.run()] == [("done", "anonymous@127.0.0.1")]
     again = node.post("/api/uploads", data=node.delivered()[0].read_bytes()).json()
     assert again["skipped"] == {"a result of pleura's own": 1}
+    edited = node.delivered()[0].read_bytes()[:-1] + b"\x01"
+    assert node.post("/api/uploads", data=edited).json()["taken"] == 1
 
 
 def test_a_damaged_image_is_taken_so_that_its_job_tells_of_it(serve):
