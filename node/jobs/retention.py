@@ -29,8 +29,9 @@ def delete_expired(database: Database, spool: Spool, settings: Settings) -> None
     """Delete the files of series that have been idle for `keep_images_hours`. The rows stay. Hold `locked_spool`."""
     hours = settings.spool.keep_images_hours
     needed = exists().where(Job.series_id == Series.id, Job.state.in_(UNFINISHED))
-    needed |= has_waiting_seg(Series.study_id.expression)
-    expired = select(Series).where(Series.idle_since <= now() - timedelta(hours=hours), ~needed)
+    expired = select(Series).where(
+        Series.idle_since <= now() - timedelta(hours=hours), ~needed, ~has_waiting_seg(Series.study_id)
+    )
     for series_id in database.column(expired.with_only_columns(Series.id).limit(BATCH)):
         # Clear the references, then delete the files, then mark the series. After a crash all three are repeated.
         with database.write() as session:

@@ -3,7 +3,7 @@
 A worker leaves such a job waiting with no outcome, and gives one of the reasons below.
 """
 
-from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy import ColumnElement, SQLColumnExpression, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from pleura.node.jobs.actions import submit
@@ -19,18 +19,18 @@ BEING_FETCHED = "The SEG waits for its images, which the node is fetching from a
 FETCHING = "fetching"
 
 
-def is_busy_with(study_uid: ColumnElement[str] | str) -> ColumnElement[bool]:
+def is_busy_with(study_uid: SQLColumnExpression[str] | str) -> ColumnElement[bool]:
     """The condition that images of the study are being analysed. A viewer may have respelt the patient's name."""
     job, series, study = aliased(Job), aliased(Series), aliased(Study)
     of_study = study.uid == study_uid, series.study_id == study.id, job.series_id == series.id
     return exists().where(*of_study, job.state.in_(OPEN), series.modality != MODALITY)
 
 
-def is_fetching(study_uid: ColumnElement[str] | str) -> ColumnElement[bool]:
+def is_fetching(study_uid: SQLColumnExpression[str] | str) -> ColumnElement[bool]:
     return exists().where(Fetch.study_uid == study_uid, Fetch.finished_at.is_(None))
 
 
-def has_waiting_seg(study_id: ColumnElement[int]) -> ColumnElement[bool]:
+def has_waiting_seg(study_id: SQLColumnExpression[int]) -> ColumnElement[bool]:
     job, series = aliased(Job), aliased(Series)
     of_study = series.study_id == study_id, job.series_id == series.id
     return exists().where(*of_study, job.state.in_(OPEN), series.modality == MODALITY)
@@ -38,9 +38,7 @@ def has_waiting_seg(study_id: ColumnElement[int]) -> ColumnElement[bool]:
 
 def resume_waiting_segs(database: Database, settings: Settings) -> None:
     waiting = select(Job).join(Series).join(Study).where(Job.state == State.WAITING, Job.next_state.is_(None))
-    due = waiting.where(
-        Study.lease.is_(None), ~Study.changed, ~is_busy_with(Study.uid.expression), ~is_fetching(Study.uid.expression)
-    )
+    due = waiting.where(Study.lease.is_(None), ~Study.changed, ~is_busy_with(Study.uid), ~is_fetching(Study.uid))
     if not database.column(due.limit(1)):
         return
     with database.write() as session:

@@ -22,7 +22,7 @@ def test_images_are_kept_for_the_set_time(node):
     folders = [path.parent.name for path in files_after_deleting(node)]
     assert folders.count("images") == SLICES
     results = {path.name for path in node.spool.root.glob("series/*/results/*/*")}
-    assert results == {"seg.dcm", "sr.dcm", "summary.dcm", "result.json", "SHA256SUMS"}
+    assert results == {"seg.dcm", "sr.dcm", "summary.dcm", "result.json", "labels.npz", "SHA256SUMS"}
 
 
 def test_images_go_after_every_final_state_and_their_list_stays(hasty):
