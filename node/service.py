@@ -21,6 +21,7 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs import recovery
 from pleura.node.jobs.deliveries import activate_destinations
 from pleura.node.jobs.fetching import Fetcher
+from pleura.node.jobs.priors import PriorFinder
 from pleura.node.jobs.queue import Queue
 from pleura.node.jobs.scheduler import Scheduler
 from pleura.node.periodic import PeriodicThread
@@ -54,7 +55,10 @@ class Node:
         ]
         scheduler = Scheduler(settings, database, spool, queue, on_published=self._wake_deliveries)
         self._scheduler = PeriodicThread("scheduler", scheduler.step, wake=spool.arrived)
-        self._fetcher = PeriodicThread("fetcher", Fetcher(settings, database, spool).step)
+        self._fetchers = [
+            PeriodicThread("fetcher", Fetcher(settings, database, spool).step),
+            PeriodicThread("search for priors", PriorFinder(settings, database).step),
+        ]
         self._forwarders = [
             PeriodicThread("forwarding of the audit trail", SyslogForwarder(server, database).step)
             for server in filter(None, [settings.syslog])
@@ -71,7 +75,7 @@ class Node:
         store_link(self.settings)
         self._listener.start()
         self._web.start()
-        for thread in (self._scheduler, self._fetcher, *self._deliveries, *self._forwarders, *self._probers):
+        for thread in (self._scheduler, *self._fetchers, *self._deliveries, *self._forwarders, *self._probers):
             thread.start()
         dicom, http = self.settings.dicom, self.settings.http
         log.info(
@@ -92,7 +96,7 @@ class Node:
         deadline = time.monotonic() + self.settings.drain_s
         for supervisor in self._supervisors:
             supervisor.drain(deadline)
-        for thread in (self._fetcher, *self._probers):
+        for thread in (*self._fetchers, *self._probers):
             thread.stop(deadline=0)
         self._listener.stop(deadline)
         self._web.stop(deadline)

@@ -35,7 +35,10 @@ RETURN_KEYS: dict[Level, tuple[str, ...]] = {
     "STUDY": ("StudyInstanceUID", "StudyDate", "StudyTime", "NumberOfStudyRelatedSeries"),
     "SERIES": ("SeriesInstanceUID", "NumberOfSeriesRelatedInstances"),
 }
-"""The attributes of each match. The first identifies it, and the others are empty if the archive does not give them."""
+"""The attributes of each match, besides those in the query. One that the archive does not give is empty.
+
+The first identifies the match. As in C-FIND, a query asks for a further attribute by giving it an empty value.
+"""
 
 
 class IncompleteRetrieval(Unavailable):
@@ -56,14 +59,15 @@ class WebArchive:
 
     def search(self, level: Level, query: Attributes) -> Answer:
         """Servers choose their own page size, so this asks for further pages until one adds nothing."""
-        keys = dict(query)
+        keys = {keyword: value for keyword, value in query.items() if value}
+        further = {"includefield": [f"{Tag(keyword):08X}" for keyword in query if keyword not in keys]}
         path = "/studies" if level == "STUDY" else _path(keys.pop("StudyInstanceUID")) + "/series"
         identifier = RETURN_KEYS[level][0]
         matches: list[Attributes] = []
         while True:
-            paging = {"limit": str(PAGE), "offset": str(len(matches))}
-            response = call(self.peer, "GET", path, params=keys | paging, headers={"Accept": "application/dicom+json"})
-            page = _read_page(response, RETURN_KEYS[level])
+            params = {**keys, **further, "limit": PAGE, "offset": len(matches)}
+            response = call(self.peer, "GET", path, params=params, headers={"Accept": "application/dicom+json"})
+            page = _read_page(response, (*RETURN_KEYS[level], *query))
             if {each[identifier] for each in page} <= {each[identifier] for each in matches}:
                 return Answer(matches, bool(MORE_MATCHES.search(response.headers.get("Warning", ""))))
             matches += page
@@ -100,7 +104,7 @@ class MoveArchive:
     ae_title: str
 
     def search(self, level: Level, query: Attributes) -> Answer:
-        keywords = RETURN_KEYS[level]
+        keywords = (*RETURN_KEYS[level], *query)
         with associate(self.peer, self.ae_title, [build_context(FIND)]) as association:
             *pending, (last, _) = association.send_c_find(_identifier(level, dict.fromkeys(keywords, "") | query), FIND)
         matches = [{keyword: str(found.get(keyword) or "") for keyword in keywords} for _, found in pending if found]
@@ -154,7 +158,10 @@ def _path(study_uid: str, series_uid: str | None = None) -> str:
 
 def _read_page(response: Response, keywords: tuple[str, ...]) -> list[Attributes]:
     def text(match: dict[str, dict[str, list[object]]], keyword: str) -> str:
-        return str((match.get(f"{Tag(keyword):08X}", {}).get("Value") or [""])[0] or "")
+        value = (match.get(f"{Tag(keyword):08X}", {}).get("Value") or [""])[0] or ""
+        if isinstance(value, dict):  # A person's name.
+            return "=".join(value.get(group, "") for group in ("Alphabetic", "Ideographic", "Phonetic")).rstrip("=")
+        return str(value)
 
     try:
         found = response.json() if response.content else []
@@ -168,6 +175,8 @@ def _read_page(response: Response, keywords: tuple[str, ...]) -> list[Attributes
 
 def _identifier(level: Level, query: Attributes) -> Dataset:
     identifier = Dataset()
+    if not all(value.isascii() for value in query.values()):
+        identifier.SpecificCharacterSet = "ISO_IR 192"
     identifier.update(query | {"QueryRetrieveLevel": level})  # type: ignore[arg-type]
     return identifier
 

@@ -20,9 +20,13 @@ LAST_DAY, LAST_SECOND = date.max.toordinal(), 24 * 3600 - 1
 
 @dataclass(frozen=True)
 class FoundStudies:
-    uids: list[str]
+    matches: list[Attributes]
     doubtful_dates: list[str]
     """The study dates, as in DICOM, on which the archive may have further matches. An empty one stands for no date."""
+
+    @property
+    def uids(self) -> list[str]:
+        return [each["StudyInstanceUID"] for each in self.matches]
 
 
 def find_studies(archive: Archive, query: Attributes) -> FoundStudies:
@@ -38,13 +42,13 @@ def find_studies(archive: Archive, query: Attributes) -> FoundStudies:
             answers += parts
             if not is_exhaustive:
                 unproven.append(answer)
-    uids = list(dict.fromkeys(each["StudyInstanceUID"] for _, answer in answers for each in answer.matches))
-    may_have_limit = longest >= SMALLEST_LIKELY_LIMIT or len(uids) > len(answers[0][1].matches)
+    matches = list({each["StudyInstanceUID"]: each for _, answer in answers for each in answer.matches}.values())
+    may_have_limit = longest >= SMALLEST_LIKELY_LIMIT or len(matches) > len(answers[0][1].matches)
     full = [answer for answer in unproven if len(answer.matches) == longest and may_have_limit]
     if full and _gives_longer_answers(archive, full[0]):
         full = []
     doubtful = full + [answer for answer in unproven if answer.is_cut_short]
-    return FoundStudies(uids, sorted({each["StudyDate"] for answer in doubtful for each in answer.matches}))
+    return FoundStudies(matches, sorted({each["StudyDate"] for answer in doubtful for each in answer.matches}))
 
 
 def _search_in_parts(

@@ -5,6 +5,7 @@ A job is the node's work on one series. `scheduler` runs these steps in `pleura 
     indexing     records the files in the spool's inbox as studies, series and instances, and opens a job per series
     dispatch     queues a study once its images pause, and again if its worker dies; `node.worker` then analyses it
     publishing   makes the worker's outcomes final once no more images are likely; `node.delivery` then sends them
+    comparisons  replaces a recent result whose prior has changed; `priors` looks for that prior in the archives
     retention    deletes the images that no job needs any more, and erases findings that are too old
 
 `owed` decides what each destination should get, and `deliveries` queues it. `fetching` retrieves old studies from

@@ -168,6 +168,7 @@ def run_again(session: Session, job: Job, actor: str, *, discard_correction: boo
     latest = newest_job(session, job.series) or job
     again = next_job(session, latest) if latest.published_at else latest
     again.revision, again.requested, again.fetched = latest.revision + 1, True, latest.fetched
+    again.restates_id = None
     _settle_correction(session, again, discard_correction, actor)
     reopen(again)
     again.series.study.complete = True

@@ -9,7 +9,7 @@ from pleura.node.findings import Findings, Size, sizes
 from pleura.node.findings.alerts import Alert, raised_alerts
 from pleura.node.grouping import grouped
 from pleura.node.jobs.lifecycle import notify
-from pleura.node.search.course import present_result
+from pleura.node.search.course import Courses
 from pleura.node.settings import Settings
 from pleura.node.storage.tables import Delivery, Job, Series, TransferState
 
@@ -23,9 +23,9 @@ def is_old(job: Job, settings: Settings, today: date | None = None) -> bool:
     return job.fetched or "" < job.series.study.date < first_recent_date(settings, today)
 
 
-def raise_alerts(session: Session, job: Job, settings: Settings) -> None:
+def raise_alerts(session: Session, job: Job, courses: Courses, settings: Settings) -> None:
     """Apply the rules to the result with its present comparison. Call this again when that may have changed."""
-    result = present_result(session, job)
+    result = courses.present(job.id, job.result or {})
     findings = Findings.from_json(result)
     alerts = raised_alerts(findings, settings.alerts)
     recorded = {(each["rule"], each["side"]) for each in job.alerts or ()}

@@ -16,6 +16,7 @@ from pleura.node.audit import outbox
 from pleura.node.durable import remove_folder
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs.actions import Declined, get_job
+from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.erasure_extent import Scope, find_extent
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.settings import Settings
@@ -44,6 +45,8 @@ def erase(settings: Settings, database: Database, spool: Spool, job_id: int, sco
             fetches = select(Fetch.id).where(Fetch.study_uid.in_([each.uid for each in studies]))
             if session.scalar(fetches.where(Fetch.state == TransferState.RUNNING)):
                 raise Declined("The node is fetching this study from an archive; erase it once that has ended.")
+            for study in studies:
+                note_course_changed(session, study)
             job_ids = delete_rows(session, [each.id for each in studies], f"a {scope}", actor, is_requested=True)
         if trouble := sweep(settings, database, spool):
             raise Unswept(f"The rows are erased, but {trouble}. `pleura serve` keeps trying.")

@@ -1,4 +1,4 @@
-"""Retrieves the old studies that `pleura jobs submit` asked for, no faster than they are analysed."""
+"""Retrieves priors, and the old studies that `pleura jobs submit` asked for, no faster than they are analysed."""
 
 import logging
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from pleura.node.connections import Rejected, Unavailable
 from pleura.node.intake.archives import IncompleteRetrieval, archive_for
 from pleura.node.intake.retrieval import retrieve_study
 from pleura.node.intake.spool import Spool
+from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.lifecycle import back_off
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
@@ -34,7 +35,7 @@ class Fetcher:
         due = select(Fetch.id).where(
             Fetch.state.in_([TransferState.PENDING, TransferState.RUNNING]), Fetch.due_at <= now()
         )
-        fetch_ids = self._database.column(due.order_by(Fetch.due_at, Fetch.id).limit(1))
+        fetch_ids = self._database.column(due.order_by(Fetch.is_prior.desc(), Fetch.due_at, Fetch.id).limit(1))
         ahead = select(func.count(Series.study_id.distinct())).join(Job).where(Job.state.in_(OPEN), Job.fetched)
         if not fetch_ids or self._database.column(ahead)[0] >= MAX_STUDIES_AHEAD:
             return PAUSE_S
@@ -99,6 +100,7 @@ def _mark_complete(session: Session, fetch: Fetch) -> None:
     studies = session.scalars(select(Study).filter_by(uid=fetch.study_uid)).all()
     for study in studies:
         study.complete = True
+        note_course_changed(session, study)
     if not studies:
         fetch.state = TransferState.REJECTED
         fetch.error = "the archive reported success, but no image of the study came; check its address for this node"

@@ -76,6 +76,7 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
         job.awaits_corrections = not job.published_at and is_partly_resent(session, series)
     if not job.published_at and (added or corrected or rewritten or job.state is State.FAILED):
         job.instance_count += added
+        job.restates_id = None if added or corrected else job.restates_id
         job.fetched = _is_being_fetched(session, series.study)
         series.study.complete = False
         reopen(job, State.RECEIVING)

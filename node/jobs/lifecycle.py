@@ -73,6 +73,7 @@ def finish(session: Session, job: Job, state: State, reason: str) -> None:
         job.result = job.folder = job.replaces_id = None
         if state is not State.FAILED:  # Later images reopen the job, and the networks must then draw.
             job.correction_id = job.discards_correction_id = job.accepted_at = job.accepted_by = None
+            job.restates_id = None
     job.record(state, reason)
     log.info("Job %d: %s", job.id, f"{state}. {reason}" if reason else state)
     if state in NOTICE_OF:

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs import erasure, fetching, recovery
+from pleura.node.jobs.comparisons import update_comparisons
 from pleura.node.jobs.dispatch import queue_studies, recover_leases
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_outcomes
@@ -57,6 +58,7 @@ class Scheduler:
         fetching.close(database, retrieved)
         if time.monotonic() >= self._maintenance_due:
             recover_leases(database, self._queue, settings)
+            update_comparisons(database, settings, moment)
             delete_expired(database, self._spool, settings)
             self._maintenance_due = time.monotonic() + MAINTENANCE_EVERY_S
         if time.monotonic() >= self._expiry_due:

@@ -8,6 +8,7 @@ import logging
 from sqlalchemy.orm import Session
 
 from pleura.node.jobs.actions import Declined, checked_reason
+from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import finish, newest_job, notify
 from pleura.node.storage.tables import OPEN, Job, State, now
@@ -37,6 +38,7 @@ def withdraw(session: Session, job: Job, reason: str, actor: str) -> None:
     job.series.idle_since = job.series.idle_since or now()  # Files that were kept for a destination can now expire.
     job.record("withdrawn", reason, actor=actor)
     log.info("Job %d: withdrawn", job.id)
+    note_course_changed(session, job.series.study)
     update_deliveries(session, job)
     notify(session, job, "withdrawn")
     _stop_replacement(session, job)

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session, aliased
 
-from pleura.node.findings import Findings, Status, StudyTime, Visit, with_change
+from pleura.node.findings import Findings, PriorMethod, Status, StudyTime, Visit, with_change
 from pleura.node.findings.change import differs_materially
 from pleura.node.findings.impression import impression
 from pleura.node.grouping import grouped
@@ -63,12 +63,17 @@ class Courses:
     """The courses of some patients, read in one query."""
 
     def __init__(self, session: Session, patient_ids: Iterable[str]) -> None:
-        is_reviewed = Job.accepted_at.is_not(None) | Job.correction_id.is_not(None)
+        restated = aliased(Job)
+        was_accepted = exists().where(restated.id == Job.restates_id, restated.accepted_at.is_not(None))
+        is_reviewed = Job.accepted_at.is_not(None) | Job.correction_id.is_not(None) | was_accepted
         columns = Job.id, Study.id, Job.result, Job.measured_again, is_reviewed, *patients.COLUMNS
         wanted = {each for each in patient_ids if not is_placeholder(each)}
         query = current_results().with_only_columns(*columns).where(Study.patient_id.in_(wanted))
-        rows = session.execute(query.order_by(Study.id, Job.id))
-        self._results = {row[0]: _Result(*row[:5], Patient.stated(*row[5:])) for row in rows}
+        rows: Iterable[Any] = session.execute(query.order_by(Study.id, Job.id))
+        self._results = {
+            job_id: _Result(job_id, study_id, document, again, reviewed, Patient.stated(*patient))
+            for job_id, study_id, document, again, reviewed, *patient in rows
+        }
         self._by_patient_id = grouped(self._results.values(), lambda each: each.patient.id)
 
     @classmethod
@@ -84,10 +89,13 @@ class Courses:
         best = (max(filter(None, (each.visit(models) for each in alike)), key=_worth) for alike in by_study)
         return sorted(best, key=lambda each: each.when.moment)
 
-    def compared(self, document: Document, patient: Patient, study_id: int) -> Findings:
-        """Return the findings of a result.json, which need not be published, with today's comparison."""
-        others = self.visits(patient, document["models"], without_study=study_id)
-        return with_change(Findings.from_json(document), others, when=StudyTime.of(document), models=document["models"])
+    def compared(self, job: Job) -> Findings:
+        """Return the findings of a job's result, which need not be published yet, with today's comparison."""
+        return self._compared(job.result or {}, Patient.of(job.series.study), job.series.study_id)
+
+    def is_outdated(self, job: Job) -> bool:
+        """Whether today's comparison differs enough from the one in the job's result to be worth a new report."""
+        return differs_materially(Findings.from_json(job.result or {}), self.compared(job))
 
     def present(self, job_id: int, document: Document) -> Document:
         """Return the job's result.json with today's comparison. A replaced or withdrawn result stays as it was."""
@@ -96,7 +104,7 @@ class Courses:
         own = self._results.get(job_id)
         if not own or (len(self._by_patient_id[own.patient.id]) == 1 and not document.get("prior_study_date")):
             return document
-        findings = self.compared(document, own.patient, own.study_id)
+        findings = self._compared(document, own.patient, own.study_id)
         if not own.published or findings == own.published.findings:
             return document
         return document | to_jsonable_python(findings.as_json()) | {"impression": impression(findings)}
@@ -110,6 +118,10 @@ class Courses:
                 "so no other study is compared."
             )
         return None
+
+    def _compared(self, document: Document, patient: Patient, study_id: int) -> Findings:
+        others = self.visits(patient, document["models"], without_study=study_id)
+        return with_change(Findings.from_json(document), others, when=StudyTime.of(document), models=document["models"])
 
 
 def _worth(visit: Visit) -> tuple[bool, int, int, int]:
@@ -125,15 +137,13 @@ def history(session: Session, job: Job) -> list[Visit]:
     return Courses.of(session, study).visits(Patient.of(study), models)[-MAX_VISITS:]
 
 
-def present_result(session: Session, job: Job) -> Document:
-    return Courses.of(session, job.series.study).present(job.id, job.result or {})
-
-
-def is_outdated(session: Session, job: Job) -> bool:
-    """Whether today's comparison differs enough from the one in the job's result to be worth a new report."""
-    study, document = job.series.study, job.result or {}
-    present = Courses.of(session, study).compared(document, Patient.of(study), study.id)
-    return differs_materially(Findings.from_json(document), present)
+def prior_to_measure_again(session: Session, compared: Findings, models: Models) -> Job | None:
+    """Return the prior's job if other weights measured it, `models` were never tried on it, and there is fluid."""
+    has_fluid = any(found.has_fluid or found.prior_effusion_ml for found in compared.sides.values())
+    prior = (
+        session.get(Job, compared.prior_job) if has_fluid and compared.prior_method is PriorMethod.DIFFERENT else None
+    )
+    return prior if prior and models_key(models) not in (prior.measured_again or {}) else None
 
 
 def comparison_note(session: Session, job: Job) -> str | None:
@@ -154,7 +164,7 @@ def what_changed(session: Session, job: Job) -> str | None:
     day = (job.result or {}).get("prior_study_date")
     if day and (fate := _fate_of_prior(session, job, day)):
         return f"was compared with a result of {day} that has since been {fate}"
-    if job.replaced_by_id or job.withdrawn_at or not is_outdated(session, job):
+    if job.replaced_by_id or job.withdrawn_at or not Courses.of(session, job.series.study).is_outdated(job):
         return None
     return f"has a comparison with the study of {day} that is out of date" if day else "has no comparison"
 

@@ -22,7 +22,7 @@ class Patient:
     @classmethod
     def stated(cls, patient_id: str, issuer: str, name: str, birth_date: str, sex: str) -> Self:
         initial = {"MALE": "M", "FEMALE": "F", "M": "M", "F": "F"}.get(sex.upper(), "")
-        return cls(patient_id, issuer, normalise_name(name), birth_date, initial)
+        return cls(patient_id, issuer, normalise_name(name), birth_date if birth_date.strip("0") else "", initial)
 
     @classmethod
     def of(cls, study: Study) -> Self:

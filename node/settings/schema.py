@@ -45,6 +45,7 @@ class AnalysisSettings(Section):
     quiet_s: Seconds = 3
     long_wait_s: Seconds = 60
     old_after_days: int = Field(default=2, ge=0, le=36_500)
+    fetch_priors: bool = True
 
 
 class Workers(Section):

@@ -246,7 +246,7 @@ class Job(Base):
     replaces_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     replaced_by_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     restates_id: Mapped[int | None]
-    """The job whose outlines and findings it repeats, because only the comparison has changed."""
+    """If only its comparison is new: the job in which its outlines were last accepted, or else first published."""
     measured_again: Mapped[dict[str, Any] | None]
     """The findings of later weights on its images, for comparisons only. None stands for weights that gave none."""
     alerts: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))

@@ -69,6 +69,10 @@ class MeasuredSeries:
     def has_images(self) -> bool:
         return all(each.digest for each in self._files)
 
+    @property
+    def has_label_map(self) -> bool:
+        return self._file(self.result, LABELS_FILE) is not None
+
     @cached_property
     def candidate(self) -> Candidate:
         """Raises `Refusal` or `DamagedImages`."""

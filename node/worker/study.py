@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 from pleura.node.analysis import Analysis, analyse
 from pleura.node.durable import make_folder, write_atomically
-from pleura.node.findings import Findings
+from pleura.node.findings import Findings, StudyTime
 from pleura.node.findings.outlines import Outlines
 from pleura.node.intake.checksums import damaged_images, record_checksums
 from pleura.node.jobs.identify import digest
 from pleura.node.jobs.waiting_segs import MODALITY
 from pleura.node.refusal import Refusal
 from pleura.node.results import write_results
+from pleura.node.results.identity import study_time_of
 from pleura.node.results.thumbnails import SideBySide, make_thumbnails
 from pleura.node.selection import ChestCoverage, PublishedResult, is_whole, select_series
 from pleura.node.series import Candidate, PassedOver, discover
@@ -22,6 +23,7 @@ from pleura.node.series.fingerprint import fingerprint_images
 from pleura.node.series.limits import INFLATES_TOO_FAR, MIN_SLICES
 from pleura.node.settings.schema import AnalysisSettings
 from pleura.node.storage.tables import Correction, Job, State
+from pleura.node.worker.comparing import measure_prior_again, restatement_notes
 from pleura.node.worker.inference import CheckedSegmenter
 from pleura.node.worker.lease import OpenJob, Outcome, StudyLease, Superseded
 from pleura.node.worker.measuring_again import DAMAGED, LABELS_FILE, DamagedImages, MeasuredSeries, sources_of
@@ -32,6 +34,7 @@ CORRECTED = (
     "Passed over: a reader has corrected the study's result, in job {}. "
     "To replace it with the networks' own, use `pleura jobs retry {} --again --discard-correction`."
 )
+NOT_RESTATED = "Passed over: the comparison has not changed, or the result can't be repeated with the same outlines."
 OUTDATED = "The result that it corrects has been replaced or withdrawn since."
 
 
@@ -57,7 +60,8 @@ class StudyProcessor:
     def run(self) -> None:
         try:
             self._lease.begin(self._segmenter.versions)
-            for job in self._lease.jobs:
+            restating = [job for job in self._lease.jobs if job.row.restates_id]
+            for job in [job for job in self._lease.jobs if job not in restating]:
                 if job.series.modality == MODALITY:
                     self._start_work_on(job)
                     self._outcomes[job] = take_segs(self._lease, job)
@@ -68,6 +72,8 @@ class StudyProcessor:
             usable = sorted(self._candidates, key=lambda job: self._candidates[job][0].rank)
             for group in [[job] for job in usable] if self._settings.all_series else [usable]:
                 self._select(group)
+            for job in restating:
+                self._restate(job)
             self._lease.find_refiled_series()
             self._lease.release(_only_results_wait(self._outcomes))
         except Superseded:
@@ -87,7 +93,22 @@ class StudyProcessor:
                 return
         self._outcomes[job] = Outcome(State.REFUSED, OUTDATED)
 
-    def _measure_again(self, job: OpenJob, result: Job, correction: Correction | None = None) -> None:
+    def _restate(self, job: OpenJob) -> None:
+        """Give the series' result today's comparison, unless another job of the study is about to replace it."""
+        self._start_work_on(job)
+        replaced = {outcome.replaces_id for outcome in self._outcomes.values()}
+        own = [each for each in self._lease.published if each.series_id == job.series.id and each.id not in replaced]
+        if own and (document := own[0].result) and MeasuredSeries(self._lease, own[0]).has_label_map:
+            findings, when = Findings.from_json(document), StudyTime.of(document)
+            measure_prior_again(self._lease, self._segmenter, job, findings, when, document["models"])
+            if notes := restatement_notes(self._lease, job, own[0]):
+                self._measure_again(job, own[0], notes=notes)
+                return
+        self._outcomes[job] = Outcome(State.PASSED_OVER, NOT_RESTATED)
+
+    def _measure_again(
+        self, job: OpenJob, result: Job, correction: Correction | None = None, notes: Sequence[str] = ()
+    ) -> None:
         """Give the job a result with the outlines of an earlier one, which it replaces."""
         measured = MeasuredSeries(self._lease, result)
         job = replace(job, last_instance_id=measured.last_instance_id)
@@ -98,7 +119,8 @@ class StudyProcessor:
         except DamagedImages as damage:
             self._outcomes[job] = Outcome(State.FAILED, str(damage))
         else:
-            outcome = self._write(job, again.analysis, result, again.models)
+            analysis = replace(again.analysis, findings=again.analysis.findings.with_warnings(notes))
+            outcome = self._write(job, analysis, result, again.models)
             self._outcomes[job] = replace(outcome, reason="", awaits_more=False)
 
     def _read_headers(self, job: OpenJob) -> None:
@@ -198,6 +220,8 @@ class StudyProcessor:
     def _write(self, job: OpenJob, analysis: Analysis, replaced: Job | None, models: Mapping[str, str]) -> Outcome:
         """Write the result into a new folder, so that a worker that lost its lease can't overwrite delivered files."""
         self._start_work_on(job)
+        when = StudyTime.of(study_time_of(analysis.stack.header))
+        measure_prior_again(self._lease, self._segmenter, job, analysis.findings, when, models)
         folder = self._lease.spool.results(job.series.identity, secrets.token_hex(8))
         make_folder(folder)
         outlines = Outlines.of(analysis.labels)

@@ -15,6 +15,7 @@ from pleura.node.export import summaries
 from pleura.node.intake.listener import Listener
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs import actions
+from pleura.node.jobs.comparisons import update_comparisons
 from pleura.node.jobs.deliveries import activate_destinations
 from pleura.node.jobs.dispatch import queue_studies
 from pleura.node.jobs.indexing import index_arrivals
@@ -129,6 +130,10 @@ class SteppedNode:
             latest = max(job.series.study.received_at for job in queries.find_jobs(session))
         moment = latest + timedelta(seconds=quiet_s)
         publish_outcomes(self.database, self.settings, moment, moment - timedelta(seconds=up_s))
+
+    def compare(self, quiet_s=4):
+        """Check the comparisons, as if no result had come or gone for `quiet_s`."""
+        update_comparisons(self.database, self.settings, now() + timedelta(seconds=quiet_s))
 
     def deliver(self):
         for name in self.settings.effective_destinations:

@@ -9,7 +9,7 @@ from pleura.node.jobs.withdrawal import withdraw
 from pleura.node.search import course, queries
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import EVERY_JOB, Filters
-from tests.node.harness import SteppedNode, chest
+from tests.node.harness import PhantomLabels, SteppedNode, chest, small_phantom
 
 SMALL, LARGE = 40.0, 130.0
 
@@ -44,6 +44,25 @@ def test_a_study_between_two_others_changes_the_comparison_until_it_is_withdrawn
     assert (drained["result"]["prior_job"], drained["result"]["left"]["effusion_change_ml"]) == (None, None)
     assert "2024-06-01 that has since been withdrawn" in drained["comparison_note"]
     assert (len(node.delivered()), list(exported(node))) == (3, [3, 2])
+
+
+def test_the_change_follows_the_chart_after_the_prior_is_run_again(node):
+    node.run(chest(LARGE, StudyDate="20240601"))
+    node.run(chest(SMALL, StudyDate="20240603"))
+    node.segmenter = PhantomLabels([(small_phantom(LARGE)[0], small_phantom(SMALL)[1])])
+    node.ask(actions.run_again, 1)
+    _, later, again = node.run()
+    with node.database.read() as session:
+        chart = [each.findings.left.effusion_ml for each in course.history(session, actions.get_job(session, 2))]
+    assert (later["result"]["prior_job"], later["result"]["left"]["effusion_change_ml"]) == (again["id"], 0)
+    assert chart == [later["result"]["left"]["prior_effusion_ml"], later["result"]["left"]["effusion_ml"]]
+
+
+def test_a_study_without_a_sex_is_not_compared_once_a_man_and_a_woman_have_its_id(node):
+    for day, sex in enumerate(["M", "", "F"], 1):
+        jobs = node.run(chest(StudyDate=f"2024060{day}", PatientSex=sex))
+    assert [job["result"]["prior_job"] for job in jobs] == [None, None, None]
+    assert "Two people have this ID and name" in jobs[1]["comparison_note"]
 
 
 @pytest.mark.parametrize(("man", "woman"), [(("", "M"), ("", "F")), (("19500101", ""), ("19720202", ""))])

@@ -24,6 +24,7 @@ def node(request, tmp_path_factory):
         with closing(node.database):
             node.run(chest(PatientName="MÜLLER^Zoë", StudyDate="20240131", SeriesInstanceUID="1.2.3"))
             node.run(chest(PatientName="山田^太郎", StudyDate="", AccessionNumber="5%_1.2", Modality="MR")[:1])
+            node.compare()
             node.send(chest(StudyDate="20240201", **ARRIVING)[:1])
             yield node
 
