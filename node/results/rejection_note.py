@@ -9,6 +9,7 @@ import highdicom as hd
 from pydicom import Dataset
 from pydicom.config import disable_value_validation
 from pydicom.sr.codedict import codes
+from pydicom.valuerep import DA, TM
 
 from pleura.node.results.identity import blank_identity, identity_of, stand_in
 from pleura.node.results.provenance import MAKER, VERSION, derived_uid
@@ -64,8 +65,8 @@ def build_rejection_note(retraction: Retraction) -> bytes:
         for reference in note.ContentSequence:
             del reference.ConceptNameCodeSequence  # TID 2010 allows no purpose of reference.
         note.update(identity_of(header))
-        note.ContentDate = note.InstanceCreationDate = f"{at.astimezone():%Y%m%d}"
-        note.ContentTime = note.InstanceCreationTime = f"{at.astimezone():%H%M%S}"
+        note.ContentDate = note.InstanceCreationDate = DA(f"{at.astimezone():%Y%m%d}")
+        note.ContentTime = note.InstanceCreationTime = TM(f"{at.astimezone():%H%M%S}")
         note.save_as(file := BytesIO(), enforce_file_format=True)
     return file.getvalue()
 

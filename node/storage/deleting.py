@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import Select, delete, select, update
 from sqlalchemy.orm import Session
 
 from pleura.node.storage.tables import Base, Event, Fetch, Job, Series, Study
@@ -15,7 +15,11 @@ def delete_studies(session: Session, study_ids: Collection[int]) -> None:
     series = select(Series.id).where(Series.study_id.in_(study_ids))
     jobs = select(Job.id).where(Job.series_id.in_(series))
     uids = _own_uids(session, study_ids)
-    deleted = {Study.__tablename__: study_ids, Series.__tablename__: series, Job.__tablename__: jobs}
+    deleted: dict[str, Collection[int] | Select[int]] = {
+        Study.__tablename__: study_ids,
+        Series.__tablename__: series,
+        Job.__tablename__: jobs,
+    }
     connection = session.connection()
     for table in reversed(Base.metadata.sorted_tables):
         for key in table.foreign_keys:

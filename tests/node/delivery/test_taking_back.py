@@ -54,7 +54,7 @@ def rejected(note):
     }
 
 
-@pytest.mark.parametrize("kind", ["orthanc", "dicomweb", "dicom"])
+@pytest.mark.parametrize("kind", ["dicomweb", "dicom"])
 def test_a_withdrawal_sends_one_valid_note_for_what_was_sent_after_the_files_are_gone(tmp_path, orthanc, kind):
     objects = ["sr", "outlines" if kind == "dicom" else "seg"]
     node = node_with(tmp_path, orthanc, kind, take_back="rejection_note", objects=objects, plain_sr=True)

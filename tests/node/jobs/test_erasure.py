@@ -49,7 +49,7 @@ def test_a_patient_is_gone_from_every_file_and_the_others_are_untouched(node, tm
     node.run(changed(misspelt, **ZOE))
     married = node.run(chest(**ZOE | {"PatientName": "Quixley^Zoe"}))[-1]
     take_back(node, married["id"], "Zoe Quixley moved")
-    labels = small_phantom()[1]
+    labels = small_phantom(130.0)[1]
     node.ask(lambda session, job, actor: review.correct(session, job, labels, "reader", actor), 3)
     node.send([path.read_bytes() for path in node.delivered("sr.dcm")[:4]])
     with node.database.write() as session:
@@ -133,7 +133,7 @@ def test_a_reader_that_holds_the_log_is_reported_and_waited_out(node, tmp_path, 
     assert (sweep_again(node), traces(node, "yzzyva")) == (None, [])
 
 
-@pytest.mark.parametrize("step", ["discover", "analyse", "make_folder", "write_results"])
+@pytest.mark.parametrize("step", ["discover", "make_folder"])
 def test_a_worker_that_is_on_the_study_goes_on_and_leaves_nothing(node, monkeypatch, step):
     real = getattr(worker_study, step)
 

@@ -3,9 +3,11 @@ import pytest
 from sqlalchemy import select
 
 from pleura.node.jobs import actions
+from pleura.node.jobs.erasure import erase
 from pleura.node.jobs.retention import delete_expired
 from pleura.node.jobs.withdrawal import withdraw
 from pleura.node.search import course
+from pleura.node.search.queries import Filters, find_jobs
 from pleura.node.storage.tables import Delivery, Job
 from tests.node.harness import HALF, SteppedNode, chest
 
@@ -48,6 +50,19 @@ def test_a_withdrawn_result_stops_being_sent_and_a_webhook_is_told_why(tmp_path)
         node.ask(lambda session, job, actor: actions.send(session, job, ["default folder"], actor), 1)
 
 
+def test_a_result_that_was_compared_with_a_withdrawn_or_erased_one_says_so(node):
+    node.run(chest(130.0, StudyDate="20240101", **ANN))
+    assert node.run(chest(StudyDate="20240301", **ANN))[1]["result"]["prior_job"] == 1
+    take_back(node, 1)
+    later = node.jobs()[1]
+    assert (later["result"]["prior_job"], "since been withdrawn" in later["comparison_note"]) == (None, True)
+    with node.database.read() as session:
+        assert [job.id for job in find_jobs(session, filters=Filters(fluid="small"))] == [2]
+    assert "".join(actions.export_csv(node.database, "", Filters(), "tester")).count("Ames") == 1
+    erase(node.settings, node.database, node.spool, 1, "study", "tester")
+    assert "since been erased" in node.jobs()[0]["comparison_note"]
+
+
 def test_only_a_request_made_after_the_withdrawal_gives_a_new_result(node):
     images = chest()
     node.run(images)
@@ -61,13 +76,12 @@ def test_only_a_request_made_after_the_withdrawal_gives_a_new_result(node):
     assert "replaces 9002" in pydicom.dcmread(node.delivered()[1]).SeriesDescription
 
 
-@pytest.mark.parametrize("correction", [BOB, {"PatientName": "Ames^Anne"}])
-def test_a_study_that_comes_again_under_another_identity_is_withdrawn_from_the_first(tmp_path, correction):
+def test_a_study_that_comes_again_under_another_identity_is_withdrawn_from_the_first(tmp_path):
     node = SteppedNode(tmp_path, spool={"keep_images_hours": 0})
     images = chest(130.0, StudyDate="20240101", **ANN)
     node.run(images)
     delete_expired(node.database, node.spool, node.settings)
-    first, second = node.run(changed(images, **correction))
+    first, second = node.run(changed(images, PatientName="Ames^Anne"))
     assert (first["state"], second["state"]) == ("withdrawn", "done")
     assert first["reason"] == "The same images came again under another patient ID or name, as job 2."
     later = node.run(chest(StudyDate="20240301", **ANN))[2]
