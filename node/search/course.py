@@ -166,7 +166,7 @@ def what_changed(session: Session, job: Job) -> str | None:
         return f"was compared with a result of {day} that has since been {fate}"
     if job.replaced_by_id or job.withdrawn_at or not Courses.of(session, job.series.study).is_outdated(job):
         return None
-    return f"has a comparison with the study of {day} that is out of date" if day else "has no comparison"
+    return f"has a comparison with the study of {day} that is out of date" if day else "quotes no prior"
 
 
 def _fate_of_prior(session: Session, job: Job, day: str) -> str | None:
