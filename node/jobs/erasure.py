@@ -22,7 +22,7 @@ from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.settings import Settings
 from pleura.node.storage import sqlite_files
 from pleura.node.storage.database import Database
-from pleura.node.storage.deleting import delete_studies
+from pleura.node.storage.deleting import delete_studies, study_uids
 from pleura.node.storage.lock import locked_spool
 from pleura.node.storage.tables import ErasedJob, Event, Fetch, Job, Series, TransferState, now
 
@@ -42,12 +42,15 @@ def erase(settings: Settings, database: Database, spool: Spool, job_id: int, sco
         index_arrivals(spool, database)  # Acknowledged images may be the patient's too.
         with database.write() as session:
             studies = find_extent(session, get_job(session, job_id).series.study, scope).studies
-            fetches = select(Fetch.id).where(Fetch.study_uid.in_([each.uid for each in studies]))
+            study_ids = [each.id for each in studies]
+            fetches = select(Fetch.id).where(Fetch.study_uid.in_(study_uids(session, study_ids)))
             if session.scalar(fetches.where(Fetch.state == TransferState.RUNNING)):
-                raise Declined("The node is fetching this study from an archive; erase it once that has ended.")
+                raise Declined(
+                    "The node is fetching this study or its prior from an archive; erase it once that has ended."
+                )
             for study in studies:
                 note_course_changed(session, study)
-            job_ids = delete_rows(session, [each.id for each in studies], f"a {scope}", actor, is_requested=True)
+            job_ids = delete_rows(session, study_ids, f"a {scope}", actor, is_requested=True)
         if trouble := sweep(settings, database, spool):
             raise Unswept(f"The rows are erased, but {trouble}. `pleura serve` keeps trying.")
     return job_ids

@@ -141,10 +141,10 @@ def _fetch_next(session: Session, job: Job, when: StudyTime, earlier: Sequence[A
 
 
 def _fetch(session: Session, job: Job, prior: ArchivedStudy) -> None:
-    if submit(session, prior.archive, [prior.uid], "pleura"):
+    if is_new := submit(session, prior.archive, [prior.uid], "pleura"):
         job.record("fetching prior", f"from {prior.archive}")
     for fetch in session.scalars(select(Fetch).filter_by(study_uid=prior.uid, finished_at=None)):
-        fetch.is_prior = True
+        fetch.is_prior, fetch.for_job_id = True, job.id if is_new else fetch.for_job_id
 
 
 def _record_once(session: Session, job: Job, error: str) -> None:

@@ -36,9 +36,15 @@ def delete_studies(session: Session, study_ids: Collection[int]) -> None:
     session.expunge_all()
 
 
+def study_uids(session: Session, study_ids: Collection[int]) -> set[str]:
+    """Return the UIDs of the studies, and of the priors that the node has asked an archive for on their behalf."""
+    priors = select(Fetch.study_uid).join(Job).join(Series).where(Series.study_id.in_(study_ids))
+    return {*session.scalars(select(Study.uid).where(Study.id.in_(study_ids))), *session.scalars(priors)}
+
+
 def _own_uids(session: Session, study_ids: Collection[int]) -> set[str]:
     """Return the UIDs of the studies and of their results' objects, except those that another study has too."""
-    uids = set(session.scalars(select(Study.uid).where(Study.id.in_(study_ids))))
+    uids = study_uids(session, study_ids)
     uids -= set(session.scalars(select(Study.uid).where(Study.uid.in_(uids), Study.id.not_in(study_ids))))
     results = session.scalars(select(Job.result).join(Series).where(Series.study_id.in_(study_ids)))
     return uids | {each["sop_instance_uid"] for result in results if result for each in result["objects"].values()}

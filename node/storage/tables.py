@@ -426,6 +426,8 @@ class Fetch(Transfer):
     """How many attempts failed although the archive and the node were both working."""
     is_prior: Mapped[bool] = mapped_column(default=False, server_default=false())
     """A new study is to be compared with it, so it goes before the studies that were submitted."""
+    for_job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    """The job whose prior it is, if no user asked for it. It is erased with that job."""
 
 
 RECOVERY = "recovered"

@@ -2,12 +2,13 @@ import sqlite3
 import sys
 from contextlib import closing, nullcontext
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select, update
 
 from pleura.node.delivery.senders.folder import FolderSender
-from pleura.node.jobs import actions, erasure, recovery, review
+from pleura.node.jobs import actions, erasure, priors, recovery, review
 from pleura.node.jobs.erasure_extent import preview
 from pleura.node.jobs.retention import erase_expired
 from pleura.node.jobs.scheduler import Scheduler
@@ -163,13 +164,16 @@ def test_a_delivery_under_way_is_not_taken_for_another_patients(node, monkeypatc
     assert len(node.delivered("*.*")) == 4
 
 
-def test_a_study_that_is_being_fetched_is_not_erased(node):
-    node.send(images := chest(**ZOE)[:1])
+def test_a_running_fetch_of_the_prior_delays_an_erasure_and_a_pending_one_goes_with_it(node):
+    node.send(chest(**ZOE)[:1])
     with node.database.write() as session:
-        session.add(Fetch(archive="pacs", study_uid=images[0].StudyInstanceUID, state="running"))
+        priors._fetch(session, session.get(Job, 1), SimpleNamespace(archive="pacs", uid="1.2.90417"))
+        session.scalar(select(Fetch)).state = "running"
     with pytest.raises(actions.Declined, match="is fetching"):
         erase(node, 1)
-    assert len(node.jobs()) == 1
+    with node.database.write() as session:
+        session.scalar(select(Fetch)).state = "pending"
+    assert (erase(node, 1, "patient"), traces(node, "90417")) == ([1], [])
 
 
 def test_findings_go_after_the_set_time_unless_they_are_recent_or_still_owed(tmp_path):

@@ -37,6 +37,7 @@ def test_a_data_directory_in_the_first_format_has_every_job_and_goes_on(tmp_path
     # The inbox holds one image of the last series again, and a new one.
     done, _, unsent, arriving = node.run(quiet_s=60)
     assert done["result"]["left"]["effusion_size"] == "moderate"
+    del unsent["result"]["impression"]  # The API adds one to a result that was stored without.
     assert [json.loads(path.read_text()) for path in node.delivered("result.json")] == [unsent["result"]]
     assert (unsent["state"], arriving["images"], "too few slices (3," in arriving["reason"]) == ("done", 3, True)
 
