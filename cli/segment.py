@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -90,11 +91,11 @@ def segment(
 
 def _run_and_show(cohort: CohortRun) -> list[Row]:
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), TextColumn("left")
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), TextColumn("{task.fields[unit]}")
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=SPEED_MEMORY_S
     ) as bar:
-        task = bar.add_task("Reading", total=None)
+        task = bar.add_task("Reading", total=None, unit="")
 
         def advance(share: float = 0) -> None:
             """Skipped cases take no time, so they count in the words and not in the bar."""
@@ -103,6 +104,7 @@ def _run_and_show(cohort: CohortRun) -> list[Row]:
                 task,
                 description=f"{cohort.ended} of {'' if is_counted else 'at least '}{cohort.count} cases",
                 total=cohort.count - cohort.skipped if is_counted else None,
+                unit="left" * is_counted,
                 completed=cohort.ended - cohort.skipped + (share if cohort.count == 1 else 0),
             )
 
@@ -124,17 +126,24 @@ def _show(outcome: Saved | PassedOver) -> None:
         say(f"{_name(outcome)}: {outcome.reason}", style, stderr=True)
         return
     say(_name(outcome), "bold")
-    if outcome.document.get("kind") == "picture":
-        say(f"The lungs cover {outcome.document['lung_percent']:.1f}% of the picture.")
-        for warning in outcome.document["warnings"]:
+    _show_result(outcome.document, outcome.folder)
+
+
+def _show_result(document: Mapping[str, Any], folder: Path) -> None:
+    if document.get("kind") == "picture":
+        say(f"The lungs cover {document['lung_percent']:.1f}% of the picture.")
+        for warning in document["warnings"]:
             say(f"! {warning}", "yellow")
     else:
-        Console().print(findings_table(outcome.document))
-    say(f"Results are in {outcome.folder}")
+        Console().print(findings_table(document))
+    say(f"Results are in {folder}")
     say("")
 
 
 def _sum_up(rows: Sequence[Row], skipped: int, out: Path) -> None:
+    if len(rows) == skipped == 1:  # Whoever runs one study again wants to see its numbers.
+        folder = out / rows[0]["folder"]
+        _show_result(json.loads((folder / "result.json").read_bytes()), folder)
     if len(rows) > 1 or skipped:
         counts = ", ".join(f"{count} {state}" for state, count in sorted(Counter(row["state"] for row in rows).items()))
         say(f"{counts}.{f' Skipped {skipped} that an earlier run had done.' * bool(skipped)}", "bold")

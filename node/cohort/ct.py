@@ -72,7 +72,9 @@ class CtMethod:
             for finding in (*ABNORMAL, LUNG)
             if any(map(finding.is_stated, findings.sides.values()))
         ]
-        fluid_ml = sum(found.effusion_ml or 0 for found in findings.sides.values())
+        fluid_ml = sum(
+            (found.effusion_ml or 0) + (found.possible_effusion_ml or 0) for found in findings.sides.values()
+        )
         picture = draw_preview_row(result.volume, result.labels, findings)
         return Preview.of(_section(findings), -fluid_ml, [("", "Right", "Left"), *rows], document["warnings"], picture)
 

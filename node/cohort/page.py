@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 from PIL import Image
 
 from pleura.nets.files import replacing
+from pleura.node.cohort.cases import common_path
 from pleura.node.findings.wording import RESEARCH_ONLY
 
 if TYPE_CHECKING:
@@ -71,14 +72,15 @@ def write_page(folder: Path, journal: Journal, case_ids: Sequence[str], *, is_wh
     """The entries are read from the journal as they are written, so that one picture at a time is in memory."""
     from jinja2 import Environment, StrictUndefined
 
-    places = [
-        (entry.preview.section, entry.preview.order, case_id, index)
-        if entry.preview
-        else (Section.NOT_ANALYSED, 0, case_id, index)
-        for case_id in case_ids
-        for index, entry in enumerate(journal[case_id].entries)
-    ]
+    places: list[tuple[int, float, str, int]] = []
+    sources = []
+    for case_id in case_ids:
+        for index, entry in enumerate(journal[case_id].entries):
+            section, order = (shown.section, shown.order) if (shown := entry.preview) else (Section.NOT_ANALYSED, 0)
+            places.append((section, order, case_id, index))
+            sources.append(Path(entry.row["source"]))
     places.sort(key=lambda place: place[:2])
+    shared_folder = common_path(sources) if len(sources) > 1 else "."
 
     def entries(section: int) -> Iterator[Entry]:
         return (journal[case_id].entries[index] for own, _, case_id, index in places if own == section)
@@ -86,7 +88,7 @@ def write_page(folder: Path, journal: Journal, case_ids: Sequence[str], *, is_wh
     counts = Counter(place[0] for place in places)
     sections = [(Section(each).name.lower(), HEADINGS[Section(each)], counts[each], entries(each)) for each in counts]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(Path(__file__).with_name(PAGE).read_text("utf-8"))
+    template = environment.from_string(Path(__file__).with_name(PAGE).read_text("utf-8"), {"caution": RESEARCH_ONLY})
     with replacing(folder / PAGE) as file:
-        for text in template.generate(sections=sections, is_whole=is_whole, caution=RESEARCH_ONLY):
+        for text in template.generate(sections=sections, shared_folder=shared_folder, is_whole=is_whole):
             file.write(text.encode(errors="backslashreplace"))

@@ -16,11 +16,11 @@ CORONAL_SIZE, AXIAL_SIZE, AXIAL_COUNT = (240, 204), (264, 204), 4
 
 def draw_preview_row(volume: Volume, labels: LabelMap, findings: Findings) -> Image.Image:
     """Draw a coronal view, and axial ones from head to feet. The key level of each finding and doubt is among them."""
-    overview = Overview.choose(findings, AXIAL_COUNT + 2)
+    overview = Overview.choose(findings, 2 * AXIAL_COUNT + 1)
     of_sides = [each for side in Side for each in close_ups(findings, side)]
     of_findings = [each for each in of_sides if each.is_doubt or each.finding_mm is not None]
     keys = sorted(of_findings, key=lambda each: not each.is_doubt)[:AXIAL_COUNT]
-    spread_mm = list(overview.strip_mm[1:-1])
+    spread_mm = list(overview.strip_mm[1::2])
     for key in keys:
         del spread_mm[min(range(len(spread_mm)), key=lambda index: abs(spread_mm[index][2] - key.through_mm[2]))]
     levels = [*((key.through_mm, key.is_doubt) for key in keys), *((through_mm, False) for through_mm in spread_mm)]

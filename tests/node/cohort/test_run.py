@@ -119,6 +119,8 @@ def test_a_volume_is_not_skipped_when_another_has_taken_its_place_in_the_folder(
         quick.labels = labels
         segment_cohort(path, OUT)
     assert json.loads((OUT / "result.json").read_text())["left"]["effusion_ml"]
+    assert "Pleural effusion" in pleura("segment", first, "--out", OUT).stdout
+    assert quick.runs == 3
 
 
 @pytest.mark.parametrize("is_zip", [False, True], ids=["folder", "zip"])
@@ -234,7 +236,7 @@ def test_the_page_leads_with_doubts_and_keeps_the_flags_that_are_set_by_key(netw
 
     page.goto((OUT / "results.html").absolute().as_uri())
     assert page.locator("h2").all_inner_texts() == ["Doubtful", "No warning", "Not analysed"]
-    assert "b<img src=x>.nii" in page.locator("#doubtful h3").inner_text()
+    assert page.locator("#doubtful h3").inner_text().startswith("b<img src=x>.nii")
     assert "truncated or damaged" in page.locator("#not_analysed").inner_text()
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 1000)") == [True, True]
     for key in "jjx":
