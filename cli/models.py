@@ -148,7 +148,7 @@ def promote(
     force: Annotated[bool, typer.Option("--force", help="Promote it without comparing.")] = False,
     device: Device = None,
 ) -> None:
-    """Make a version the one that the node uses, unless it evaluates worse than the current one."""
+    """Make a version the one that the node uses, if enough patients show that it is no worse than the current one."""
     from pleura.nets.model import load_network
     from pleura.nets.registry import Registry
 
@@ -180,9 +180,12 @@ def _require_no_worse(version: str, current: str, folder: Path | None, device: s
     with working() as doing:
         check = check_promotion(Registry(), version, Dataset(folder), device=device, on_status=doing)
     show(tables.compared(check.comparison))
-    if check.regressions:
-        reasons = "; ".join(check.regressions)
-        raise ModelError(f"{version} is worse than {current} ({reasons}); to promote it all the same, use --force.")
+    objections = {
+        f"{version} is worse than {current}": check.regressions,
+        f"There is too little evidence that {version} is as good as {current}": check.missing,
+    }
+    if stated := [f"{objection} ({'; '.join(causes)})." for objection, causes in objections.items() if causes]:
+        raise ModelError(f"{' '.join(stated)} To promote it all the same, use --force.")
 
 
 @models.command()

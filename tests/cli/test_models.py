@@ -1,10 +1,14 @@
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from pleura.nets.labels import Task
 from pleura.nets.registry import Registry
+from pleura.train.dataset import Dataset
+from pleura.train.evaluation import promotion
 from tests.cli.versions import Phantoms, add_version, pleura
 
 pytestmark = pytest.mark.usefixtures("models_dir")
@@ -12,6 +16,8 @@ pytestmark = pytest.mark.usefixtures("models_dir")
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
+    """One patient of each kind, which is taken to be enough."""
+    monkeypatch.setattr(promotion, "FEWEST_PATIENTS", 1)
     data = Phantoms(tmp_path / "data").stand_in_for_the_networks(monkeypatch)
     data.add("wet")
     data.add("dry", 0, effusion="model")
@@ -51,6 +57,36 @@ def test_a_worse_or_untested_version_is_promoted_only_by_force(data, version, ca
     assert current() != "mine"
     assert pleura("models", "promote", "mine", "--force").exit_code == 0
     assert current() == "mine"
+
+
+def test_too_few_patients_promote_nothing_and_what_is_missing_is_named(tmp_path, monkeypatch):
+    data = Phantoms(tmp_path / "data").stand_in_for_the_networks(monkeypatch)
+    data.add("wet")
+    data.add("wet-again", patient="wet")
+    data.add("accepted", effusion="model")
+    data.add("dry-and-seen", 0)
+    add_version("mine", saw=["dry-and-seen"])
+    refused = pleura("models", "promote", "mine", "--on", data.folder)
+    assert (refused.exit_code, "is worse" in refused.stderr) == (3, False)
+    assert "50 mL of fluid or more on a side: 1 of the 10" in refused.stderr
+    assert "labelled free of fluid: 0 of the 10" in refused.stderr
+    assert current() != "mine"
+
+
+def test_a_gain_that_may_be_chance_promotes_nothing(data):
+    data.add("wetter", 60)
+    add_version("flawed", mistake="half")
+    Registry().promote("flawed")
+    add_version("mine")
+    # The current version now errs in one of the two patients alone.
+    wet = next(iter(data.truths.values()))
+    wet[::2][wet[::2] == 4] = 2
+    stored = Dataset(data.folder)
+    case = next(each for each in stored.cases() if each.id == "wet")
+    stored.add(case, replace(stored.load(case), labels=wet))
+    refused = pleura("models", "promote", "mine", "--on", data.folder)
+    assert re.search(r"Dice may fall by up to .* takes about \d+ such patients in place of 2", refused.stderr)
+    assert current() == "flawed"
 
 
 @pytest.fixture
