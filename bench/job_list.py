@@ -13,6 +13,7 @@ from bench.processes import wait_until
 from bench.rows import Row
 from bench.session import Session, check, seconds
 from pleura.node.storage.database import Database
+from pleura.node.storage.search_text import search_text
 from pleura.node.storage.tables import Job, SearchEntry, Series, Study
 
 
@@ -51,7 +52,7 @@ def _own_values(number: int) -> dict[type, dict[str, object]]:
         Study: {"identity": uid, "uid": uid, "accession": accession, "patient_id": patient, "patient_name": name},
         Series: {"study_id": number, "identity": uid, "uid": f"{uid}.1", "idle_since": None},
         Job: {"series_id": number, "folder": None},
-        SearchEntry: {"words": f"{accession} {patient} patient {patient} chest".lower()},
+        SearchEntry: {"words": search_text(name, [accession, patient, "Chest"])},
     }
 
 

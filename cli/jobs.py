@@ -8,12 +8,13 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from pleura.cli.days import check_period, parse_day
 from pleura.cli.erase import erase
 from pleura.cli.job_tables import job_list, job_page, show, table
 from pleura.cli.options import WRONG_USAGE, Config, DataDir, configured, fail, user_name
@@ -30,10 +31,9 @@ app = typer.Typer(help="Find, inspect and retry the node's jobs.", no_args_is_he
 JobId = Annotated[int, typer.Argument(metavar="JOB", min=1, max=2**62)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="Show at most this many rows.")]
-DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
-Day = Annotated[datetime | None, typer.Option(formats=DAY_FORMATS, metavar="YYYY-MM-DD", help="A study date.")]
-AuditDay = Annotated[datetime | None, typer.Option(formats=DAY_FORMATS, metavar="YYYY-MM-DD", help="An entry's day.")]
-SEARCH_HELP = "An accession number, a patient's ID or name, or a UID."
+Day = Annotated[date | None, typer.Option(parser=parse_day, metavar="YYYY-MM-DD", help="A study date.")]
+AuditDay = Annotated[date | None, typer.Option(parser=parse_day, metavar="YYYY-MM-DD", help="An entry's day.")]
+SEARCH_HELP = "An accession number, a patient's ID or name, a UID, or a job's number."
 Search = Annotated[str, typer.Argument(help=SEARCH_HELP)]
 States = Annotated[list[str] | None, typer.Option(help="Only jobs in this state. May be repeated.")]
 Fluid = Annotated[
@@ -173,9 +173,9 @@ def send(
     """Send existing results to a destination: one job's, or all that match the filters."""
     from pleura.node.jobs import actions
     from pleura.node.jobs.actions import Sent
-    from pleura.node.search.queries import searchable
+    from pleura.node.storage.search_text import words_of
 
-    is_filtered = any([searchable(search).strip(), state, since, until, fluid])
+    is_filtered = any([words_of(search), state, since, until, fluid])
     if [job_id is not None, is_filtered, everything].count(True) != 1:
         fail("Give one of these: a job's number, filters such as --since, or --all.", WRONG_USAGE)
     filters = _filters(state, since, until, fluid)
@@ -263,7 +263,8 @@ def audit(
     from pleura.node.audit.trail import AuditFilters, find_entries
     from pleura.node.export import summaries
 
-    filters = AuditFilters(since.date() if since else None, until.date() if until else None, user, study)
+    check_period(since, until)
+    filters = AuditFilters(since, until, user, study)
     with _database(config, data_dir) as database, database.read() as session:
         rows = [summaries.event_summary(event) for event in find_entries(session, filters, limit)]
     _print(rows, as_json, table)
@@ -288,24 +289,23 @@ def _session(config: Path | None, data_dir: Path | None) -> Iterator[Session]:
 
 
 def _filters(
-    states: list[str] | None, since: datetime | None, until: datetime | None, fluid: str | None, replaced: bool = False
+    states: list[str] | None, since: date | None, until: date | None, fluid: str | None, replaced: bool = False
 ) -> Filters:
     from pleura.node.search.queries import Filters
     from pleura.node.storage.tables import State
 
     if unknown := set(states or ()) - set(State):
         fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
-    first, last = (day.date() if day else None for day in (since, until))
-    return Filters([State(name) for name in states or ()], first, last, fluid, replaced)
+    check_period(since, until)
+    return Filters([State(name) for name in states or ()], since, until, fluid, replaced)
 
 
-def _query(study: str | None, accession: str | None, since: datetime | None, until: datetime | None) -> dict[str, str]:
+def _query(study: str | None, accession: str | None, since: date | None, until: date | None) -> dict[str, str]:
     if study is not None and not re.fullmatch(r"[0-9.]+", study):
         fail("--study takes one UID, of digits and dots.", WRONG_USAGE)
     if accession is not None and not re.fullmatch(r"[^*?\\,]+", accession.strip()):
         fail("--accession takes one number, without wildcards.", WRONG_USAGE)
-    if since and until and since > until:
-        fail("--since is later than --until.", WRONG_USAGE)
+    check_period(since, until)
     dates = "-".join(f"{day:%Y%m%d}" if day else "" for day in (since, until)) if since or until else None
     query = {"StudyInstanceUID": study, "AccessionNumber": accession, "StudyDate": dates}
     return {name: value.strip() for name, value in query.items() if value} or fail(

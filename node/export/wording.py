@@ -1,7 +1,7 @@
 """The wording for jobs that the terminal and the dashboard share."""
 
 from pleura.node.export.summaries import JobSummary
-from pleura.node.findings import Findings, wording
+from pleura.node.findings import Findings, Side, Status, wording
 from pleura.node.findings.descriptions import EFFUSION
 from pleura.node.storage.tables import State
 
@@ -34,7 +34,24 @@ def remark(job: JobSummary) -> str:
     """Return the text that a job list shows in place of the findings, or an empty string."""
     if job["withdrawn_at"]:
         return f"Withdrawn: {job['withdrawal_reason']}"
-    return f"Replaced by job {job['replaced_by']}." if job["replaced_by"] else job["reason"]
+    if job["replaced_by"]:
+        return f"Replaced by job {job['replaced_by']}."
+    return "" if job["result"] else job["reason"]
+
+
+def has_no_answer(job: JobSummary) -> bool:
+    return len(_unassessed_sides(job)) == len(Side)
+
+
+def advice(job: JobSummary) -> str:
+    """Say that a standing result leaves the question of fluid open, and what to do. Otherwise return ""."""
+    sides = _unassessed_sides(job)
+    if remark(job) or not sides:
+        return ""
+    lack = "No answer" if has_no_answer(job) else f"No answer for the {sides[0]} side"
+    if not (job["result"] or {})["complete"]:
+        return f"{lack}. The scan covers only part of the lungs; send a whole chest series, from apices to bases."
+    return f"{lack}. Neither side could be assessed for fluid; read the images." if has_no_answer(job) else ""
 
 
 def outcome(job: JobSummary) -> str:
@@ -43,7 +60,8 @@ def outcome(job: JobSummary) -> str:
     sides = Findings.from_json(job["result"]).sides
     fluid = ", ".join(f"{side} {wording.volume(EFFUSION, found)}" for side, found in sides.items())
     others = [f"{side.capitalize()} {words}" for side, found in sides.items() for words in wording.incidental(found)]
-    return ". ".join([*["Partial"] * job["result"]["partial"], f"Fluid: {fluid}", *others])
+    notes = " ".join(filter(None, [advice(job), job["reason"]]))
+    return ". ".join([*["Partial"] * job["result"]["partial"], f"Fluid: {fluid}", *others, *filter(None, [notes])])
 
 
 def duration(seconds: float) -> str:
@@ -51,3 +69,8 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size_s:
             return f"{seconds / size_s:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def _unassessed_sides(job: JobSummary) -> list[Side]:
+    result = job["result"]
+    return [side for side in Side if result and result[side]["effusion_status"] == Status.NOT_ASSESSED]

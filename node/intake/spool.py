@@ -2,7 +2,8 @@
 
     FORMAT                          the version of this layout
     drafts/                         objects that are still arriving; emptied at each start
-    inbox/<time>-<random>~<sender>  acknowledged, and not yet in the database; an upload has -upload before the ~
+    inbox/<time>-<random>~<sender>  acknowledged, and not yet in the database; an upload has -upload before the ~,
+                                    or -<its ID>-upload
     series/<identity>/images/<SHA-256>.dcm
     series/<identity>/results/<random>/  with the files' checksums in SHA256SUMS
 
@@ -90,6 +91,11 @@ class Arrival:
     def is_upload(self) -> bool:
         return self.path.name.partition("~")[0].endswith(UPLOAD)
 
+    @property
+    def upload_id(self) -> str | None:
+        parts = self.path.name.partition("~")[0].split("-")
+        return parts[2] if len(parts) == 4 else None
+
 
 class Spool:
     def __init__(self, settings: Settings) -> None:
@@ -143,11 +149,12 @@ class Spool:
         self._restore_folders()
         return Draft(self)
 
-    def accept(self, draft: Draft, sender: str, *, is_upload: bool = False) -> None:
+    def accept(self, draft: Draft, sender: str, *, is_upload: bool = False, upload_id: str | None = None) -> None:
         """Move a complete draft into the inbox. On return it is safely on disk, and may be acknowledged."""
         draft.flush()
         os.fsync(draft.fileno())
-        draft.path.rename(self._in_inbox(sender, UPLOAD if is_upload else ""))
+        mark = f"-{upload_id}{UPLOAD}" if upload_id else UPLOAD if is_upload else ""
+        draft.path.rename(self._in_inbox(sender, mark))
         self._sync_inbox()
         self.arrived.set()
 

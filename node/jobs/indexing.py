@@ -74,7 +74,9 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
         job.record("sent", f"unusable copies of {count} of its images, which were ignored", actor=sender)
     if corrected or job.awaits_corrections:
         job.awaits_corrections = not job.published_at and is_partly_resent(session, series)
-    if not job.published_at and (added or corrected or rewritten or job.state is State.FAILED):
+    has_work = not job.published_at and bool(added or corrected or rewritten or job.state is State.FAILED)
+    _record_upload(series, images, has_work)
+    if has_work:
         job.instance_count += added
         job.restates_id = None if added or corrected else job.restates_id
         job.fetched = _is_being_fetched(session, series.study)
@@ -93,6 +95,14 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
     # A PACS may give a study its accession number afterwards, or one for each order.
     if (accession := images[-1].study["accession"]) != series.study.accession:
         add_search_words(session, job, accession)
+
+
+def _record_upload(series: Series, images: Sequence[ReceivedImage], has_work: bool) -> None:
+    """An upload is indexed in many steps, and is a duplicate if none of them gave the series' job work."""
+    for upload_id in filter(None, (each.arrival.upload_id for each in images)):
+        if upload_id != series.upload_id:
+            series.upload_id, series.upload_was_duplicate = upload_id, True
+        series.upload_was_duplicate &= not has_work
 
 
 def _series(session: Session, image: ReceivedImage) -> Series:

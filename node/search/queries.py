@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import ColumnElement, Select, or_, select, update
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, aliased, contains_eager, joinedload
 
 from pleura.node.findings import Findings, sizes
-from pleura.node.storage.tables import OPEN, Job, Review, SearchEntry, Series, State, Study, searchable
+from pleura.node.search import text
+from pleura.node.storage.search_text import search_text
+from pleura.node.storage.tables import OPEN, Job, Review, SearchEntry, Series, State, Study
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Filters:
     """Keep replaced and withdrawn results in a cohort, where they would count a study twice or wrongly."""
     review: Review | None = None
     """Include only current results with which a reader has got this far."""
+    upload: str | None = None
+    """Include only the jobs of the series that last came in the upload with this ID."""
 
 
 EVERY_JOB = Filters()
@@ -36,10 +40,11 @@ HAS_REVIEW = {
 def matching(search: str, filters: Filters, *, is_export: bool = False) -> Select[int]:
     """Build the query for the numbers of the matching jobs, unordered.
 
-    Each word of `search` must be a study or series UID, or part of an accession number, a patient's ID or name, or a
-    series description. An export, and a list by date or by fluid, is a cohort; any other list has every job.
+    An export, and a list by date or by fluid, is a cohort; any other list has every job.
     """
-    found = select(SearchEntry.id).where(*map(_has, dict.fromkeys(searchable(search).split())))
+    found = select(SearchEntry.id).where(*text.conditions(search))
+    if filters.upload:
+        found = found.where(SearchEntry.id.in_(select(Job.id).join(Series).where(Series.upload_id == filters.upload)))
     if filters.states:
         # The `+ 0` keeps SQLite scanning the search index in order, so that it can stop at the end of a page.
         found = found.where((SearchEntry.id + 0).in_(select(Job.id).where(Job.state.in_(filters.states))))
@@ -83,6 +88,11 @@ def jobs_of_study(session: Session, job: Job) -> Sequence[Job]:
     return session.scalars(jobs.order_by(Job.id)).all()
 
 
+def duplicates_in_upload(session: Session, upload: str) -> list[bool]:
+    """Say for each series of an upload whether it gave the node nothing new."""
+    return list(session.scalars(select(Series.upload_was_duplicate).filter_by(upload_id=upload)))
+
+
 def current_results() -> Select[Job]:
     """Build the query for the jobs whose results are published, and neither replaced nor withdrawn."""
     stands = Job.published_at.is_not(None), Job.replaced_by_id.is_(None), Job.withdrawn_at.is_(None)
@@ -103,19 +113,10 @@ def next_unreviewed(session: Session, job_id: int) -> int | None:
     return session.scalar(first.where(Job.id < job_id)) or session.scalar(first.where(Job.id > job_id))
 
 
-def add_search_words(session: Session, job: Job, text: str) -> None:
-    words = searchable(text)
+def add_search_words(session: Session, job: Job, value: str) -> None:
+    words = search_text("", [value])
     lacking = update(SearchEntry).where(SearchEntry.id == job.id, ~SearchEntry.words.contains(words, autoescape=True))
     session.connection().execute(lacking.values(words=SearchEntry.words + f" {words}"))
-
-
-def _has(word: str) -> ColumnElement[bool]:
-    in_text = SearchEntry.words.contains(word, autoescape=True)
-    if "." not in word:
-        return in_text
-    jobs = select(Job.id).join(Series)
-    by_uid = jobs.where(Series.uid == word).union(jobs.join(Study).where(Study.uid == word))
-    return or_(in_text, SearchEntry.id.in_(by_uid))
 
 
 def _digits(day: date) -> str:

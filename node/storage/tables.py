@@ -3,7 +3,6 @@
 A few attributes are named differently from their columns, which keep the names that they were released with.
 """
 
-import unicodedata
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -31,6 +30,8 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, WriteOnlyMapped, mapped_column, relationship
+
+from pleura.node.storage.search_text import search_text
 
 
 def now() -> datetime:
@@ -166,6 +167,10 @@ class Series(Base):
     sender: Mapped[str]
     uploaded: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Its images came only by upload, and not from a scanner or an archive, so the PACS may not have them."""
+    upload_id: Mapped[str | None] = mapped_column(index=True)
+    """The ID that its sender gave to the latest upload with images of this series."""
+    upload_was_duplicate: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """That upload gave the node nothing new to analyse."""
     received_at: Mapped[datetime] = mapped_column(default=now)
     idle_since: Mapped[datetime | None] = mapped_column(index=True)
     """When the series' files were last received or used. It is None once they are deleted."""
@@ -348,17 +353,10 @@ class SearchEntry(Base):
     """The `findings.sizes.fluid_rank` of its result, once that is published."""
 
 
-def searchable(*texts: str) -> str:
-    """Normalise text for searching: drop case, accents, name separators and DICOM's wildcard, which SQLite can't."""
-    letters = unicodedata.normalize("NFKD", " ".join(texts)).casefold()
-    plain = (each for each in letters if not unicodedata.combining(each))
-    return "".join(each if each.isprintable() and each not in "^,*" else " " for each in plain)
-
-
 @event.listens_for(Job, "after_insert")
 def _add_search_entry(_: Any, connection: Connection, job: Job) -> None:
     study = job.series.study
-    words = searchable(study.accession, study.patient_id, study.patient_name, job.series.description)
+    words = search_text(study.patient_name, [study.accession, study.patient_id, *job.series.description.split()])
     connection.execute(insert(SearchEntry).values(id=job.id, words=words, study_date=study.date))
 
 

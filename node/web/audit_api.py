@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from pleura.node.audit.trail import AuditFilters, find_entries
 from pleura.node.export.summaries import EventSummary, documented, event_summary
 from pleura.node.web.access import Operator
-from pleura.node.web.listing import Day
+from pleura.node.web.listing import Day, check_period
 from pleura.node.web.site import LARGEST_ID, Here
 
 router = APIRouter(prefix="/api", tags=["Monitoring"])
@@ -43,6 +43,7 @@ class AuditPage(TypedDict):
 @router.get("/audit")
 def audit_trail(site: Here, _: Operator, asked: Annotated[AuditRequest, Query()]) -> AuditPage:
     """Who signed in, and who sent, saw or changed what."""
+    check_period(asked.since, asked.until)
     filters = AuditFilters(asked.since, asked.until, asked.user, asked.study)
     with site.database.read() as session:
         found = find_entries(session, filters, asked.limit + 1, asked.before)

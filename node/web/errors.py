@@ -56,7 +56,7 @@ def _explain(error: Exception) -> tuple[int, str]:
             return error.status_code, error.detail
         case RequestValidationError():
             first = error.errors()[0]
-            return 422, f"{first['loc'][:2][-1]}: {first['msg']}."
+            return 422, f"{first['loc'][:2][-1]}: {first['msg'].removeprefix('Value error, ')}."
         case UnknownJob():
             return 404, str(error)
         case Declined():

@@ -10,14 +10,21 @@ from typing_extensions import TypedDict
 from pleura.node.export import summaries
 from pleura.node.export.summaries import JobSummary, documented
 from pleura.node.search import queries
+from pleura.node.search.days import read_day, why_no_period
 from pleura.node.storage.tables import Review, State
 from pleura.node.web.access import Caller
 from pleura.node.web.site import LARGEST_ID, Site
 
 FORM = "application/x-www-form-urlencoded"
+UPLOAD_ID = r"^[0-9A-Za-z]{1,16}$"
 
-Day = Annotated[date | None, BeforeValidator(lambda given: date.fromisoformat(given) if given else None)]
+Day = Annotated[date | None, BeforeValidator(lambda given: read_day(given) if given else None)]
 """A date in a request. pydantic's own would take digits alone for seconds since 1970."""
+
+
+def check_period(since: date | None, until: date | None) -> None:
+    if mistake := why_no_period(since, until):
+        raise HTTPException(422, mistake)
 
 
 async def _check_form(request: Request) -> None:
@@ -37,7 +44,7 @@ class JobFilters(BaseModel):
 
     search: str = Field(default="", max_length=256)
     """Words that must all match: a study or series UID, or part of an accession number, a patient's ID or name, or a
-    series description."""
+    series description. Or a job's number, which as `#12` finds nothing else."""
     state: list[State] = []
     """Several may be given, with commas between."""
     since: Day = None
@@ -50,10 +57,13 @@ class JobFilters(BaseModel):
     """Keep replaced and withdrawn results, which an export and the filters by date and fluid otherwise leave out."""
     review: Review | None = None
     """Only current results that are `unreviewed`, `corrected` but not accepted, or `accepted`."""
+    upload: str | None = Field(default=None, pattern=UPLOAD_ID)
+    """Only the jobs of the upload with this ID, and those of which it was a duplicate."""
 
     @property
     def filters(self) -> queries.Filters:
-        return queries.Filters(self.state, self.since, self.until, self.fluid, self.replaced, review=self.review)
+        check_period(self.since, self.until)
+        return queries.Filters(self.state, self.since, self.until, self.fluid, self.replaced, self.review, self.upload)
 
     @model_validator(mode="before")
     @classmethod

@@ -3,15 +3,17 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
+from sqlalchemy.orm import Session
 
 from pleura.node.export import summaries
 from pleura.node.health import report
 from pleura.node.jobs import actions
 from pleura.node.results.chart import Chart
-from pleura.node.search import course, queries
+from pleura.node.search import course, queries, text
+from pleura.node.search.days import why_no_period
 from pleura.node.storage.tables import UNFINISHED, Job, State
 from pleura.node.web.access import Caller, Monitor, Viewer
-from pleura.node.web.listing import ONLY_A_FORM, PageRequest, job_list
+from pleura.node.web.listing import ONLY_A_FORM, JobList, PageRequest, job_list
 from pleura.node.web.prior import PriorCard
 from pleura.node.web.rendering import render
 from pleura.node.web.review import ReviewPanel
@@ -33,15 +35,15 @@ TABS: dict[str, tuple[State, ...]] = {
 
 @router.get("/")
 def jobs_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]) -> Response:
-    found = job_list(site, caller, asked)
+    mistake = why_no_period(asked.since, asked.until)
+    found = JobList(jobs=[], older=None) if mistake else job_list(site, caller, asked)
     with site.database.read() as session:
         counts = {name: report.count_jobs(session, states) for name, states in TO_WATCH.items()}
-        matching = queries.matching(asked.search, asked.filters)
-        newer = asked.before and queries.page_above(session, matching, asked.limit, asked.before)
+        values = {"counts": counts, "mistake": mistake, **({} if mistake else _around_list(session, asked, found))}
     tabs = dict(TABS)
     if sorted(asked.state) not in map(sorted, TABS.values()):  # A link asked for these, and the page must show that.
         tabs[", ".join(asked.state).replace("_", " ").capitalize()] = tuple(asked.state)
-    return _page("jobs.html", site, caller, asked=asked, tabs=tabs, counts=counts, newer=newer, **found)
+    return _page("jobs.html", site, caller, asked=asked, tabs=tabs, **values, **found)
 
 
 @router.post("/", dependencies=ONLY_A_FORM)
@@ -85,6 +87,17 @@ def health_page(site: Here, caller: Monitor) -> Response:
 @router.get("/docs")
 def api_page(request: Request, site: Here) -> Response:
     return _page("api.html", site, request.state.caller, api=request.app.openapi())
+
+
+def _around_list(session: Session, asked: PageRequest, found: JobList) -> dict[str, Any]:
+    """A short number is part of many IDs, so the job that has it may be pages away, and then gets a link."""
+    matching, number = queries.matching(asked.search, asked.filters), text.job_number(asked.search)
+    is_elsewhere = number and all(job["id"] != number for job in found["jobs"]) and session.get(Job, number)
+    return {
+        "newer": asked.before and queries.page_above(session, matching, asked.limit, asked.before),
+        "numbered_job": number if is_elsewhere else None,
+        "duplicates": queries.duplicates_in_upload(session, asked.upload) if asked.upload else [],
+    }
 
 
 def _viewer_link(site: Site, job: Job) -> str | None:

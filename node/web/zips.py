@@ -28,8 +28,8 @@ def _check(archive: ZipReader, spool: Spool) -> None:
     # zipfile bounds its buffer only for deflate, so a small bzip2 or LZMA member could use up the server's memory.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in archive.members):
         raise UnsupportedZip
-    if any(member.file_size > spool.max_object_bytes for member in archive.members):
-        raise HTTPException(413, "A file in the zip is larger than `spool.max_object_mb`.")
+    if large := next((member for member in archive.members if member.file_size > spool.max_object_bytes), None):
+        raise HTTPException(413, f"{large.filename} in the zip is larger than `spool.max_object_mb`; leave it out.")
     if not spool.has_room(archive.unpacked_bytes):
         raise HTTPException(503, "The disk has no room for what the zip holds.")
     for member in archive.members:

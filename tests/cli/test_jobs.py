@@ -52,6 +52,13 @@ def test_the_export_takes_the_same_filters_as_the_list(jobs):
     assert row.startswith('1,"done",')
 
 
+@pytest.mark.parametrize("command", ["list", "export", "audit", "submit"])
+def test_a_mistaken_period_gets_a_message(jobs, command):
+    for days, words in ((("2024-03-01", "20240201"), "is before the start"), (("240111", "2024-03-01"), "YYYY-MM-DD")):
+        result = jobs(command, "--since", days[0], "--until", days[1])
+        assert (result.exit_code, words in result.stderr) == (2, True)
+
+
 def test_retry_replaces_a_result_only_when_told_to(jobs, node):
     declined = jobs("retry", "1")
     assert (declined.exit_code, "--again" in declined.stderr) == (2, True)

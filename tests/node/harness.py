@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 from pydicom.uid import generate_uid
@@ -53,6 +54,13 @@ def encoded(image):
         return image
     image.save_as(file := BytesIO(), enforce_file_format=True)
     return file.getvalue()
+
+
+def zipped(files, method=ZIP_DEFLATED):
+    with ZipFile(content := BytesIO(), "w", method) as archive:
+        for name, file in files.items():
+            archive.writestr(name, encoded(file))
+    return content.getvalue()
 
 
 def make_settings(folder, **given):

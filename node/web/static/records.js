@@ -1,5 +1,6 @@
 // The dialogs on a job's page that withdraw its result, and that erase its study or its patient.
 
+import { element } from "./element.js";
 import { refresh } from "./live.js";
 import { ask } from "./node.js";
 
@@ -29,12 +30,6 @@ function onSubmit(form, then) {
       then();
     });
   });
-}
-
-function element(name, ...children) {
-  const made = document.createElement(name);
-  made.append(...children);
-  return made;
 }
 
 function listed(heading, studies) {

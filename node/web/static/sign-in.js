@@ -1,6 +1,7 @@
 // Signs in with the secret in a link's fragment, and takes the secret out of the address bar.
 
 const form = document.querySelector(".sign-in form");
+sessionStorage.removeItem("list"); // The last search in jobs.js may be a patient's name.
 
 function followLink() {
   if (!location.hash || location.hash === "#main") return;

@@ -1,13 +1,13 @@
 // Sends a dropped or chosen folder, zip or files to the node, a few files at a time.
 
 import { ask } from "./node.js";
+import { Report } from "./upload-report.js";
 
 const AT_ONCE = 3;
 
-const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const byId = (id) => document.getElementById(id);
 
-/** `showJobs` is given what to search for. */
+/** `showJobs` is given the ID of an upload. */
 export function takeUploads(showJobs) {
   const report = new Report(byId("upload"), showJobs);
   const dialog = byId("upload-dialog");
@@ -24,7 +24,7 @@ export function takeUploads(showJobs) {
   byId("upload-open").addEventListener("click", () => dialog.showModal());
   dialog.addEventListener("click", ({ target }) => byId(target.dataset.choose)?.click());
   dialog.addEventListener("change", ({ target }) => {
-    upload([...target.files]);
+    upload([...target.files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
     target.value = "";
   });
 
@@ -43,7 +43,8 @@ async function filesIn(entries) {
   const files = [];
   for (const entry of entries.filter(Boolean)) {
     if (entry.isFile) {
-      files.push(await new Promise((resolve, reject) => entry.file(resolve, reject)));
+      const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
+      files.push({ file, path: entry.fullPath.slice(1) });
       continue;
     }
     const reader = entry.createReader();
@@ -67,10 +68,10 @@ async function send(found, report) {
   const waiting = files.values();
   let failure;
   const sender = async () => {
-    for (const file of waiting) {
+    for (const { file, path } of waiting) {
       if (failure) return;
       try {
-        report.add(file, await sendOne(file, report.maxMb));
+        report.add(file, path, await sendOne(file, report));
       } catch (error) {
         report.failure = failure = error.message;
       }
@@ -79,69 +80,14 @@ async function send(found, report) {
   await Promise.all(Array.from({ length: AT_ONCE }, sender));
 }
 
-/** A fault of the file's own skips it. Any other is thrown, and stops the rest. */
-async function sendOne(file, maxMb) {
-  const skip = (reason) => ({ taken: 0, skipped: { [reason]: 1 }, studies: [], isRefused: true });
-  if (file.size > maxMb * 2 ** 20) return skip(`larger than ${maxMb} MB`);
+/** A fault of the file's own leaves it out. Any other is thrown, and stops the rest. */
+async function sendOne(file, { id, maxMb }) {
+  const leaveOut = (advice) => ({ taken: 0, left_out: [{ files: [""], advice, may_hold_images: true }] });
+  if (file.size > maxMb * 2 ** 20) return leaveOut(`It is larger than ${maxMb} MB; unpack or split it first.`);
   try {
-    return await (await ask("/api/uploads", { method: "POST", body: file })).json();
+    return await (await ask(`/api/uploads?upload=${id}`, { method: "POST", body: file })).json();
   } catch (error) {
     if (![400, 413].includes(error.status)) throw error;
-    return skip(error.message.replace(/\.$/, ""));
-  }
-}
-
-class Report {
-  constructor(panel, showJobs) {
-    this.panel = panel;
-    this.maxMb = Number(panel.dataset.maxMb);
-    [this.title, this.progress, this.lines, this.showButton] = ["strong", "progress", "ul", "[data-show]"].map((part) =>
-      panel.querySelector(part),
-    );
-    this.showButton.addEventListener("click", () => showJobs([...this.studies][0]));
-    panel.querySelector("[data-dismiss]").addEventListener("click", () => (panel.hidden = true));
-  }
-
-  begin() {
-    Object.assign(this, { taken: 0, skipped: new Map(), studies: new Set(), isSending: true });
-    Object.assign(this, { failure: null, hasRefusal: false });
-    this.progress.value = 0;
-    this.show("busy", "Looking through the folder…");
-  }
-
-  expect(files) {
-    this.progress.max = files.reduce((sum, file) => sum + file.size, this.progress.value + 1);
-    this.show("busy", `Sending ${counted(files.length, "file")}. Keep this page open.`);
-  }
-
-  add(file, { taken, skipped, studies, isRefused }) {
-    this.hasRefusal ||= isRefused;
-    this.progress.value += file.size;
-    this.taken += taken;
-    for (const [reason, count] of Object.entries(skipped)) this.skipped.set(reason, (this.skipped.get(reason) ?? 0) + count);
-    for (const uid of studies) this.studies.add(uid);
-  }
-
-  end() {
-    this.isSending = false;
-    const images = counted(this.taken, "DICOM file");
-    const lines = [...this.skipped].map(([reason, count]) => `Skipped ${counted(count, "file")}: ${reason}.`);
-    if (this.failure) {
-      this.show("bad", `Stopped after ${images}. ${this.failure}`, [...lines, "Send it all again; nothing is doubled."]);
-    } else if (this.taken) {
-      const tone = this.hasRefusal ? "warn" : "good";
-      this.show(tone, `The node has taken ${images}.`, [...lines, "Images that it has had before give no new job."]);
-    } else {
-      this.show("warn", "No DICOM file was taken.", lines);
-    }
-  }
-
-  show(tone, title, lines = []) {
-    Object.assign(this.panel, { hidden: false, className: `notice ${tone}` });
-    this.title.textContent = title;
-    this.lines.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
-    this.progress.hidden = !this.isSending;
-    this.showButton.parentElement.hidden = this.isSending;
-    this.showButton.hidden = this.studies.size !== 1;
+    return leaveOut(error.message);
   }
 }

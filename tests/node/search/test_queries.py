@@ -37,7 +37,7 @@ def found(node, search="", filters=EVERY_JOB):
 def test_a_search_sets_case_and_accents_aside_and_takes_only_whole_uids(node):
     searches = {"zoe, müller": [1], "muller": [1], "STRAUSS": [3], "山田": [2], "%": [2], "_": [2], "zoe\0": [1]}
     searches |= {"1.2.3": [1], "1.2.34": [3], "1.2": [2], "zoe strauss": [], "chest": [3, 2, 1]}
-    searches |= {"mul*^z*": [1], "zoe " * 1001: [1]}
+    searches |= {"mul*^z*": [1], "zoe " * 1001: [1], "Mueller, Z.": [1], "#2": [2], "9" * 18: []}
     assert {search: found(node, search) for search in searches} == searches
 
 

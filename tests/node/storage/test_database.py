@@ -54,6 +54,17 @@ def test_a_stored_effusion_without_a_grade_is_ranked_by_its_volume(tmp_path):
     assert found == [[1], [3, 1]]
 
 
+def test_stored_jobs_are_found_by_other_spellings_and_by_an_accession_number_that_came_later(tmp_path):
+    with tarfile.open(FIRST_FORMAT) as archive:
+        archive.extractall(tmp_path, filter="data")
+    with closing(sqlite3.connect(tmp_path / "pleura.db")) as connection, connection:
+        connection.execute("UPDATE studies SET patient_name = 'Müller-Wałęsa^Zoë=山田' WHERE id = 2")
+        connection.execute("UPDATE catalogue SET words = 'refused muller-wałesa zoe=山田 chest ct-24-5' WHERE id = 2")
+    searches = ("mueller", "walesa, z.", "山田", "ct245", "CT-24-5", "refused chest")
+    with SteppedNode(tmp_path).database.read() as session:
+        assert [[job.id for job in find_jobs(session, search)] for search in searches] == [[2]] * len(searches)
+
+
 def test_what_a_later_release_stored_is_left_alone(node, tmp_path):
     with closing(sqlite3.connect(tmp_path / "pleura.db")) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")

@@ -141,7 +141,7 @@ def test_headers_stay_text_and_no_page_is_wider_than_a_phone(node, page):
     page.set_viewport_size({"width": 360, "height": 700})
     for path, times in {"/": 3, "/jobs/4": 4, "/jobs/2": 0, "/health": 0, "/docs": 0}.items():
         assert page.goto(node.url + path).ok
-        assert (page.locator("main").inner_text().count(MARKUP), page.locator("main img").count()) == (times, 0)
+        assert (page.locator("main").inner_text().count(MARKUP), page.locator("img[src=x]").count()) == (times, 0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
@@ -155,7 +155,7 @@ def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(s
     for step in ("dragEnter", "dragOver", "drop"):
         event = {"type": step, "x": 600, "y": 400, "data": files | {"dragOperationsMask": 1}}
         devtools.send("Input.dispatchDragEvent", event)
-    expect(page.locator("#upload")).to_contain_text(re.compile("taken 30 DICOM files.*Skipped 1 file: not DICOM", re.S))
+    expect(page.locator("#upload")).to_contain_text(re.compile("30 DICOM files.*study/notes.txt: Not DICOM", re.S))
     index_arrivals(node.spool, node.database)
     page.get_by_role("row", name="Receiving").get_by_role("link").click()
     page.wait_for_url("**/jobs/1")
@@ -180,14 +180,14 @@ def test_a_dropped_folder_becomes_a_live_job_that_can_be_retried_and_run_again(s
 def test_a_later_upload_hides_no_earlier_failure_and_selected_text_does_not_stop_the_list(serve, page):
     node, held = serve(), []
     page.goto(node.url)
-    page.route("**/api/uploads", lambda route: held.append(route))
+    page.route("**/api/uploads*", lambda route: held.append(route))
     for content in (b"PK", encoded(chest()[0])):
         page.locator("#upload-files").set_input_files({"name": "a", "mimeType": "", "buffer": content})
     for _ in range(2):
         wait_for(lambda: page.title() and held).pop().continue_()  # Playwright calls back only while it is called.
     expect(page.locator("#upload.warn")).to_contain_text(re.compile("taken 1 DICOM file.*zip is damaged", re.S))
 
-    page.get_by_text("No study has arrived yet").select_text()
+    page.get_by_text("The upload has no job yet").select_text()
     page.evaluate("() => { const now = Date.now; Date.now = () => now() + 60000; }")
     index_arrivals(node.spool, node.database)
     expect(page.locator("#job-1")).to_be_visible()

@@ -1,17 +1,16 @@
-from io import BytesIO
-from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZipFile
+import gzip
+import shutil
+from zipfile import ZIP_BZIP2, ZIP_LZMA
 
+import nibabel
+import nrrd
+import numpy as np
 import pytest
+from PIL import Image
 
 from pleura.node.series import limits
-from tests.node.harness import chest, encoded
-
-
-def zipped(files, method=ZIP_DEFLATED):
-    with ZipFile(content := BytesIO(), "w", method) as archive:
-        for name, file in files.items():
-            archive.writestr(name, encoded(file))
-    return content.getvalue()
+from pleura.node.web import left_out
+from tests.node.harness import chest, encoded, zipped
 
 
 def test_a_zip_is_durable_when_answered_and_ends_in_a_result(serve):
@@ -19,7 +18,10 @@ def test_a_zip_is_durable_when_answered_and_ends_in_a_result(serve):
     rest = {"notes.txt": b"hello", "more.zip": zipped({"a": images[0]})}
     answer = node.post("/api/uploads", data=zipped({f"../CT/{n}": image for n, image in enumerate(images)} | rest))
     skipped = {"not DICOM": 1, "a zip inside a zip": 1}
-    assert answer.json() == {"taken": len(images), "skipped": skipped, "studies": [images[0].StudyInstanceUID]}
+    left_out = answer.json()["left_out"]
+    assert [each["files"] for each in left_out] == [["notes.txt"], ["more.zip"]]
+    studies = [images[0].StudyInstanceUID]
+    assert answer.json() == {"taken": len(images), "skipped": skipped, "left_out": left_out, "studies": studies}
     assert [arrival.path.read_bytes() for arrival in node.spool.arrivals()] == list(map(encoded, images))
     assert [(job["state"], job["sender"]) for job in node.run()] == [("done", "anonymous@127.0.0.1")]
     again = node.post("/api/uploads", data=node.delivered()[0].read_bytes()).json()
@@ -28,10 +30,47 @@ def test_a_zip_is_durable_when_answered_and_ends_in_a_result(serve):
     assert node.post("/api/uploads", data=edited).json()["taken"] == 1
 
 
-def test_a_damaged_image_is_taken_so_that_its_job_tells_of_it(serve):
+@pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
+def test_a_slice_is_left_out_if_it_is_cut_in_its_header_and_has_a_job_if_it_is_cut_in_its_pixels(serve, tmp_path):
+    image = chest()[0]
+    whole, path = encoded(image), tmp_path / "cut"
+    for length in range(132, len(whole) - len(image.PixelData), 7):
+        path.write_bytes(whole[:length])
+        assert left_out.header_or_cause(path) == left_out.DAMAGED, length
     node = serve()
-    assert node.post("/api/uploads", data=encoded(chest()[0])[:150]).json()["taken"] == 1
-    assert "damaged" in node.run()[0]["reason"]
+    assert node.post("/api/uploads", data=whole[:-100]).json()["taken"] == 1
+    (job,) = node.run(quiet_s=600)
+    assert (job["state"], job["patient_name"]) == ("refused", image.PatientName)
+
+
+def test_a_file_that_is_left_out_is_known_by_its_content(tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    voxels, picture = np.zeros((4, 4, 4), np.int16), Image.new("L", (8, 8))
+    nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(folder / "1.nii.gz")
+    nibabel.Nifti2Image(voxels, np.eye(4)).to_filename(folder / "2.nii")
+    nrrd.write(str(folder / "3.nrrd"), voxels)
+    for name in ("4.pdf", "5.jpg", "6.png", "7.tif"):
+        picture.save(folder / name)
+    reasons = [left_out.VOLUME.reason] * 3 + ["a PDF"] + ["a picture"] * 3
+    assert [left_out.header_or_cause(path).reason for path in sorted(folder.iterdir())] == reasons
+    for kind in ("tar", "gztar", "bztar", "xztar"):
+        archive = tmp_path / shutil.make_archive(str(tmp_path / "archive"), kind, folder)
+        assert left_out.header_or_cause(archive) == left_out.ARCHIVE
+    others = {b"": left_out.EMPTY, gzip.compress(b"a")[:3] + b"\xff" * 9: left_out.ARCHIVE, b"PK": left_out.INNER_ZIP}
+    for content, cause in others.items():
+        (tmp_path / "other").write_bytes(content)
+        assert left_out.header_or_cause(tmp_path / "other") == cause
+
+
+def test_an_upload_is_a_duplicate_only_if_none_of_its_files_was_new(serve):
+    node, images = serve(), chest()[:2]
+    for upload_id, files, is_duplicate in (("a", images[:1], False), ("b", images[::-1], False), ("c", images, True)):
+        for image in files:
+            assert node.post(f"/api/uploads?upload={upload_id}", data=encoded(image)).ok
+            node.send([])
+        assert [job["id"] for job in node.get(f"/api/jobs?upload={upload_id}").json()["jobs"]] == [1]
+        assert ("It was a duplicate" in node.get(f"/?upload={upload_id}").text) == is_duplicate
+    assert node.post("/api/uploads?upload=../a", data=encoded(images[0])).status_code == 422
 
 
 def test_a_file_in_a_form_is_not_acknowledged(serve):
