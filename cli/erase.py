@@ -34,6 +34,9 @@ def erase(
             if found["spared"]:
                 print("These stay, since they may be another person's; if they are not, erase each by its job:")
                 show(table(found["spared"]))
+            if found["quoting"]:
+                print("These stay, and their published reports may quote what is erased:")
+                show(table(found["quoting"]))
             if count := found["pending_deliveries"]:
                 print(f"Deliveries that are pending, and will never be sent: {count}.")
             if not yes:

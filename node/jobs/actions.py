@@ -113,6 +113,7 @@ def send(session: Session, job: Job, names: Collection[str], actor: str, resend:
         raise Declined(f"The result of job {job.id} was withdrawn, and is no longer sent.")
     if not job.folder and _need_files(destinations):
         raise Declined(f"The result files of job {job.id} have been deleted. {TO_REMAKE_FILES}")
+    job.is_only_a_prior = False
     if not (queued := send_to(session, job, destinations, resend)):
         return Sent.ALREADY_THERE
     job.record("queued", f"for {', '.join(each.name for each in destinations)}", actor=actor)
@@ -189,12 +190,19 @@ def _settle_correction(session: Session, again: Job, discard: bool, actor: str) 
         again.correction_id = standing.correction_id
 
 
-def submit(session: Session, archive: str, study_uids: Collection[str], actor: str) -> int:
-    """Queue the studies for fetching, and return how many of them were not queued already."""
+def submit(session: Session, archive: str, study_uids: Collection[str], actor: str, for_job: Job | None = None) -> int:
+    """Queue the studies for fetching, and return how many of them were not queued already.
+
+    With `for_job`, it is the node that asks, for the prior of that job.
+    """
+    wanted = dict.fromkeys(study_uids)
     unfinished = set(session.scalars(select(Fetch.study_uid).where(Fetch.finished_at.is_(None))))
-    new = [uid for uid in dict.fromkeys(study_uids) if uid not in unfinished]
+    if not for_job:
+        for fetch in session.scalars(select(Fetch).where(Fetch.finished_at.is_(None), Fetch.for_job_id.is_not(None))):
+            fetch.for_job_id = None if fetch.study_uid in wanted else fetch.for_job_id
+    new = [uid for uid in wanted if uid not in unfinished]
     for uid in new:
-        session.add(Fetch(archive=archive, study_uid=uid))
+        session.add(Fetch(archive=archive, study_uid=uid, for_job_id=for_job and for_job.id))
         session.add(Event(kind="submitted", detail=f"study {uid} from {archive}", actor=actor))
     return len(new)
 

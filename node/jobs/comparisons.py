@@ -39,23 +39,20 @@ def patient_has_open_job(*, only_earlier: bool = False) -> ColumnElement[bool]:
 
 
 def update_comparisons(database: Database, settings: Settings, moment: datetime) -> None:
-    """Check the recent studies whose patient's course has changed and then settled."""
+    """Bring the alerts up to date, and the recent reports, where a patient's course has changed and then settled."""
     quiet_since = moment - timedelta(seconds=settings.analysis.quiet_s)
     if not database.column(select(Study.id).where(Study.course_changed_at <= quiet_since).limit(1)):
         return
     with database.write() as session:
-        changed = Study.course_changed_at <= quiet_since
-        old = Study.date < first_recent_date(settings)
-        session.execute(update(Study).where(changed, old).values(course_changed_at=None))
-        settled = select(Study).where(changed, ~patient_has_open_job()).order_by(Study.course_changed_at.desc())
-        studies = session.scalars(settled.limit(BATCH)).all()
+        settled = select(Study).where(Study.course_changed_at <= quiet_since, ~patient_has_open_job())
+        recent_first = Study.date < first_recent_date(settings), Study.course_changed_at.desc()
+        studies = session.scalars(settled.order_by(*recent_first).limit(BATCH)).all()
         courses = Courses.of(session, *studies)
         for study in studies:
             jobs = session.scalars(current_results().where(Study.id == study.id)).all()
-            recent = [job for job in jobs if not is_old(job, settings)]
-            for job in recent:
+            for job in jobs:
                 raise_alerts(session, job, courses, settings)
-            outdated = [job for job in recent if _needs_restating(session, job, courses)]
+            outdated = [job for job in jobs if not is_old(job, settings) and _needs_restating(session, job, courses)]
             if not outdated or _has_waited(session, study, settings, moment):
                 study.course_changed_at = None
                 for job in outdated:

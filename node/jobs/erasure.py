@@ -18,13 +18,15 @@ from pleura.node.intake.spool import Spool
 from pleura.node.jobs.actions import Declined, get_job
 from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.erasure_extent import Scope, find_extent
+from pleura.node.jobs.identify import digest
 from pleura.node.jobs.indexing import index_arrivals
+from pleura.node.jobs.owed import RETRACTIONS
 from pleura.node.settings import Settings
 from pleura.node.storage import sqlite_files
 from pleura.node.storage.database import Database
 from pleura.node.storage.deleting import delete_studies, study_uids
 from pleura.node.storage.lock import locked_spool
-from pleura.node.storage.tables import ErasedJob, Event, Fetch, Job, Series, TransferState, now
+from pleura.node.storage.tables import Delivery, ErasedJob, Event, Fetch, Job, Series, TransferState, now
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +45,31 @@ def erase(settings: Settings, database: Database, spool: Spool, job_id: int, sco
         with database.write() as session:
             studies = find_extent(session, get_job(session, job_id).series.study, scope).studies
             study_ids = [each.id for each in studies]
-            fetches = select(Fetch.id).where(Fetch.study_uid.in_(study_uids(session, study_ids)))
-            if session.scalar(fetches.where(Fetch.state == TransferState.RUNNING)):
-                raise Declined(
-                    "The node is fetching this study or its prior from an archive; erase it once that has ended."
-                )
+            _check_nothing_is_awaited(session, study_ids)
             for study in studies:
                 note_course_changed(session, study)
             job_ids = delete_rows(session, study_ids, f"a {scope}", actor, is_requested=True)
         if trouble := sweep(settings, database, spool):
             raise Unswept(f"The rows are erased, but {trouble}. `pleura serve` keeps trying.")
     return job_ids
+
+
+def _check_nothing_is_awaited(session: Session, study_ids: Collection[int]) -> None:
+    fetches = select(Fetch.id).where(Fetch.study_uid.in_(study_uids(session, study_ids)))
+    if session.scalar(fetches.where(Fetch.state == TransferState.RUNNING)):
+        raise Declined("The node is fetching this study or its prior from an archive; erase it once that has ended.")
+    pending = select(Delivery).join(Job).join(Series).where(Delivery.state == TransferState.PENDING)
+    retractions = pending.where(Series.study_id.in_(study_ids), Delivery.item.in_([*RETRACTIONS, "withdrawn"]))
+    if unsent := session.scalar(retractions.limit(1)):
+        raise Declined(
+            f"Nothing was erased, since {unsent.destination} has yet to learn that the result of job {unsent.job_id} "
+            "no longer stands. Erase once it has, or take that destination out of the settings and restart the node."
+        )
+
+
+def was_erased(session: Session, study_uid: str) -> bool:
+    """Whether a user has ever erased a study with this UID."""
+    return bool(session.scalar(select(exists().where(ErasedJob.study_digest == digest(study_uid)))))
 
 
 def delete_rows(
@@ -67,7 +83,8 @@ def delete_rows(
     job_ids = [job.id for job in jobs]
     for job in jobs:
         erased = ErasedJob(id=job.id, series=job.series.identity, sweeps=0 if is_requested else SWEEPS - 1)
-        erased.delivered_as = job.name if is_requested else None
+        if is_requested:
+            erased.delivered_as, erased.study_digest = job.name, digest(job.series.study.uid)
         session.add(erased)
     detail = f"{what}: jobs {' '.join(map(str, job_ids))}"
     # It is written before any event is deleted, or SQLite would give it the number of a deleted one.

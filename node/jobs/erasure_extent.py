@@ -36,8 +36,10 @@ class Preview(TypedDict):
     studies: list[StudySummary]
     spared: list[StudySummary]
     """Studies that would stay, although they have the patient's ID or some of the images: they may be another's."""
+    quoting: list[StudySummary]
+    """Studies that would stay, and whose published reports may quote the date and volumes of an erased one."""
     pending_deliveries: int
-    """How many deliveries, such as the notice of a withdrawal, would never be sent."""
+    """How many deliveries would never be sent."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,25 @@ def find_extent(session: Session, study: Study, scope: Scope) -> Extent:
 
 def preview(session: Session, job_id: int, scope: Scope, actor: str) -> Preview:
     extent = find_extent(session, get_job(session, job_id).series.study, scope)
-    studies, spared = ([_summary(session, study) for study in part] for part in (extent.studies, extent.spared))
-    record_listing(session, [job for study in studies + spared for job in study["jobs"]], actor)
+    parts = extent.studies, extent.spared, _quoting(session, extent.studies)
+    studies, spared, quoting = ([_summary(session, study) for study in part] for part in parts)
+    record_listing(session, [job for study in studies + spared + quoting for job in study["jobs"]], actor)
     own = Delivery.job_id.in_([job for study in studies for job in study["jobs"]])
     pending = session.scalars(select(func.count()).where(own, Delivery.state == TransferState.PENDING)).one()
-    return {"studies": studies, "spared": spared, "pending_deliveries": pending}
+    return {"studies": studies, "spared": spared, "quoting": quoting, "pending_deliveries": pending}
+
+
+def _quoting(session: Session, erased: Sequence[Study]) -> list[Study]:
+    """A report quotes its prior in words, and each earlier study in its curve."""
+    others = Study.patient_id.in_({each.patient_id for each in erased}), Study.id.not_in([each.id for each in erased])
+    published = select(Study, Job.result).select_from(Job).join(Series).join(Study).where(Job.published_at.is_not(None))
+    found = [
+        study
+        for study, result in session.execute(published.where(*others).order_by(Study.date))
+        if (prior_date := ((result or {}).get("prior_study_date") or "").replace("-", ""))
+        if any("" < each.date <= prior_date and Patient.of(each).agrees_with(Patient.of(study)) for each in erased)
+    ]
+    return list(dict.fromkeys(found))
 
 
 def _summary(session: Session, study: Study) -> StudySummary:

@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from pleura.node.health.senders import record_heard
 from pleura.node.intake.spool import RECOVERED, Spool
+from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.identify import ReceivedImage, identify
 from pleura.node.jobs.instances import Change, add_instances, fingerprint_repeats, is_partly_resent
 from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
 from pleura.node.search.queries import add_search_words
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Event, Fetch, Job, Series, State, Study, now
+from pleura.node.storage.tables import OPEN, Event, Fetch, Job, Series, State, Study, now
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +61,11 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
     rewritten = changes[Change.REWRITTEN] or any(
         spool.was_needed(series.identity, each.arrival, each.instance["digest"]) for each in images
     )
+    fetch = _fetch_under_way(session, series.study)
     job = before = newest_job(session, series)
+    is_idle = before is None or before.state not in OPEN
     if job is None:
-        job = Job(series=series, instance_count=0)
+        job = Job(series=series, instance_count=0, is_only_a_prior=False)
         session.add(job)
     elif job.published_at and (added or corrected):
         job = next_job(session, job)
@@ -79,10 +82,14 @@ def _record(session: Session, spool: Spool, images: Sequence[ReceivedImage], fin
     if has_work:
         job.instance_count += added
         job.restates_id = None if added or corrected else job.restates_id
-        job.fetched = _is_being_fetched(session, series.study)
+        job.fetched = fetch is not None
         series.study.complete = False
         reopen(job, State.RECEIVING)
-    if sender != RECOVERED and not _is_being_fetched(session, series.study):
+    if fetch and fetch.for_job_id:
+        job.is_only_a_prior |= is_idle and not job.published_at
+    elif job.is_only_a_prior and sender != RECOVERED:
+        _send_after_all(session, job)
+    if sender != RECOVERED and not fetch:
         record_heard(session, sender, min(images[-1].arrival.at, now()))
     series.sender = sender
     series.uploaded &= all(each.arrival.is_upload for each in images)
@@ -116,6 +123,14 @@ def _series(session: Session, image: ReceivedImage) -> Series:
     return series
 
 
-def _is_being_fetched(session: Session, study: Study) -> bool:
-    begun = exists().where(Fetch.study_uid == study.uid, Fetch.attempts > 0, Fetch.finished_at.is_(None))
-    return bool(session.scalar(select(begun)))
+def _fetch_under_way(session: Session, study: Study) -> Fetch | None:
+    begun = select(Fetch).where(Fetch.study_uid == study.uid, Fetch.attempts > 0, Fetch.finished_at.is_(None))
+    return session.scalar(begun.limit(1))
+
+
+def _send_after_all(session: Session, job: Job) -> None:
+    """Somebody has sent or submitted a study that the node had fetched as a prior, and expects its result."""
+    job.is_only_a_prior = False
+    if job.published_at and not job.replaced_by_id and not job.withdrawn_at:
+        job.state, job.finished_at = State.DELIVERING, None
+        update_deliveries(session, job)

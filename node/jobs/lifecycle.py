@@ -8,7 +8,7 @@ from uuid import uuid4
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from pleura.node.jobs.owed import earlier_versions, is_held, was_sent
+from pleura.node.jobs.owed import earlier_versions, is_held, is_kept_back, was_sent
 from pleura.node.periodic import back_off_s
 from pleura.node.settings.peers import Notice
 from pleura.node.storage.tables import (
@@ -52,6 +52,7 @@ def active_destinations(session: Session) -> Sequence[ActiveDestination]:
 def next_job(session: Session, published: Job) -> Job:
     """Open a new job for a series whose result is published, since a published job never changes."""
     job = Job(series=published.series, instance_count=published.instance_count, revision=published.revision)
+    job.is_only_a_prior = published.is_only_a_prior
     session.add(job)
     return job
 
@@ -95,7 +96,7 @@ def notify(session: Session, job: Job, event: Notice, skip: Collection[str] = ()
         **more,
     }
     for destination in active_destinations(session):
-        if event not in destination.events or destination.name in skip:
+        if event not in destination.events or destination.name in skip or is_kept_back(job):
             continue
         delivery = Delivery(destination=destination.name, item=event, notice=notice)
         if job.published_at and is_held(job, destination):

@@ -24,6 +24,8 @@ RETRACTIONS = (Message.WITHDRAWAL, *TAKE_BACKS)
 
 def owed_items(session: Session, job: Job, destination: ActiveDestination) -> list[str]:
     """Return all that the destination should get for this published job, including what it has already."""
+    if is_kept_back(job):
+        return []
     if REPORT in destination.objects:
         return _owed_messages(session, job, destination)
     if job.replaced_by_id or job.withdrawn_at:  # Its objects could reach a PACS after the new result.
@@ -31,6 +33,11 @@ def owed_items(session: Session, job: Job, destination: ActiveDestination) -> li
     # The outlines are written only while some destination lists them.
     written = {"json", *job.result["objects"]} if job.folder and job.result else set()
     return [each for each in destination.objects if each in written]
+
+
+def is_kept_back(job: Job) -> bool:
+    """Whether no destination hears of the job. A withdrawal is told if a result that it replaced may have been sent."""
+    return job.is_only_a_prior and not (job.withdrawn_at and job.replaces_id)
 
 
 def is_held(job: Job, destination: ActiveDestination) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from pleura.node.connections import Rejected, Unavailable
@@ -20,6 +20,7 @@ from pleura.node.intake.archives import Attributes, archive_for
 from pleura.node.intake.study_search import find_studies
 from pleura.node.jobs.actions import has_images, submit
 from pleura.node.jobs.alerts import is_old
+from pleura.node.jobs.erasure import was_erased
 from pleura.node.search.course import Courses, prior_to_measure_again
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
@@ -122,6 +123,7 @@ def _fetch_next(session: Session, job: Job, when: StudyTime, earlier: Sequence[A
     study, models = job.series.study, (job.result or {})["models"]
     courses = Courses.of(session, study)
     known = choose_prior(courses.visits(Patient.of(study), models, without_study=study.id), when)
+    earlier = [each for each in earlier if not was_erased(session, each.uid)]
     better = [each for each in earlier if not (known and known.assessed_sides) or each.when.follows(known.when)]
     for each in better[:MOST_TRIED]:
         states = session.scalars(select(Job.state).join(Series).join(Study).where(Study.uid == each.uid)).all()
@@ -141,10 +143,9 @@ def _fetch_next(session: Session, job: Job, when: StudyTime, earlier: Sequence[A
 
 
 def _fetch(session: Session, job: Job, prior: ArchivedStudy) -> None:
-    if is_new := submit(session, prior.archive, [prior.uid], "pleura"):
+    if submit(session, prior.archive, [prior.uid], "pleura", for_job=job):
         job.record("fetching prior", f"from {prior.archive}")
-    for fetch in session.scalars(select(Fetch).filter_by(study_uid=prior.uid, finished_at=None)):
-        fetch.is_prior, fetch.for_job_id = True, job.id if is_new else fetch.for_job_id
+    session.execute(update(Fetch).filter_by(study_uid=prior.uid, finished_at=None).values(is_prior=True))
 
 
 def _record_once(session: Session, job: Job, error: str) -> None:

@@ -80,6 +80,8 @@ def _compare_again(session: Session, jobs: Sequence[Job], settings: Settings) ->
 
 def _publish(session: Session, job: Job, settings: Settings) -> None:
     job.state, job.reason, job.published_at = State.DELIVERING, "", now()
+    # A recent study is always sent: its images may have been routed here while the node was trying to fetch them.
+    job.is_only_a_prior &= job.series.study.date < first_recent_date(settings)
     job.record("published", f"replaces job {job.replaces_id}" if job.replaces_id else "")
     log.info("Job %d: published", job.id)
     if job.replaces_id:

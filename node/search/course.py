@@ -155,6 +155,7 @@ def comparison_note(session: Session, job: Job) -> str | None:
         change and f"The report that was published {change}.",
         change and stands and "What is shown here is up to date.",
         Courses.of(session, study).why_not_compared(Patient.of(study)),
+        job.is_only_a_prior and "The node fetched this study as a prior, and has sent its result to no destination.",
     ]
     return " ".join(each for each in sentences if isinstance(each, str)) or None
 
@@ -163,7 +164,7 @@ def what_changed(session: Session, job: Job) -> str | None:
     """Say what is no longer true of the comparison in the job's published result, as a clause about that report."""
     day = (job.result or {}).get("prior_study_date")
     if day and (fate := _fate_of_prior(session, job, day)):
-        return f"was compared with a result of {day} that has since been {fate}"
+        return f"was compared with a result {'' if fate == 'erased' else f'of {day} '}that has since been {fate}"
     if job.replaced_by_id or job.withdrawn_at or not Courses.of(session, job.series.study).is_outdated(job):
         return None
     return f"has a comparison with the study of {day} that is out of date" if day else "quotes no prior"

@@ -226,6 +226,8 @@ class Job(Base):
     """A user asked for this series to be analysed, so it is preferred to the study's other series."""
     fetched: Mapped[bool] = mapped_column(default=False)
     """Its images were fetched from an archive: it queues behind live work and raises no alert."""
+    is_only_a_prior: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The node fetched its images to compare another study with. Nobody has asked for its result, so none is sent."""
     crashes: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now)
     published_at: Mapped[datetime | None]
@@ -318,6 +320,8 @@ class ErasedJob(Base):
     """The name of its series' folder in the spool."""
     delivered_as: Mapped[str | None]
     """The name of its result in the default folder."""
+    study_digest: Mapped[str | None] = mapped_column(index=True)
+    """A digest of its study's UID, if a user erased it. It stays, so that the node never fetches that as a prior."""
     sweeps: Mapped[int]
     due_at: Mapped[datetime | None] = mapped_column(default=now, index=True)
     """When the next sweep is due. It is None after the last."""

@@ -50,6 +50,7 @@ async function showExtent() {
     extent.replaceChildren(
       ...listed("This erases:", found.studies),
       ...listed("These stay, since they may be another person's:", found.spared),
+      ...listed("These stay, and their published reports may quote what is erased:", found.quoting),
       ...(found.pending_deliveries ? [element("p", `Deliveries that will never be sent: ${found.pending_deliveries}.`)] : []),
     );
   });

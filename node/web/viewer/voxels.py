@@ -1,7 +1,6 @@
 """The HU of a series that is being viewed."""
 
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 
@@ -12,7 +11,6 @@ from pleura.node.series import Candidate
 from pleura.node.series.decoding import Pixels, decode
 from pleura.node.series.slices import Slice
 
-KEPT_S = 600
 CHANGED = "The node no longer has the images that this result was made from."
 NO_ROOM = "The node's disk is too full to show another plane."
 
@@ -24,8 +22,8 @@ class NoSlices(Exception):
 class Voxels:
     """One slice is decoded for each request.
 
-    Another plane needs them all. They are then kept for `KEPT_S` in a file without a name, so that they don't take the
-    memory of the process that receives images, and don't outlast the series by long.
+    Another plane needs them all. They are then kept in a file without a name, so that they don't take the memory of
+    the process that receives images. The file goes with this object.
     """
 
     def __init__(self, candidate: Candidate, spool: Spool) -> None:
@@ -39,12 +37,9 @@ class Voxels:
 
     def whole(self) -> Pixels:
         with self._decoding:
-            if (whole := self._whole) is None:
-                whole = self._whole = self._decode_into_file()
-                timer = threading.Timer(KEPT_S, self._forget, [weakref.ref(self)])
-                timer.daemon = True
-                timer.start()
-            return whole
+            if self._whole is None:
+                self._whole = self._decode_into_file()
+            return self._whole
 
     def _decode_into_file(self) -> Pixels:
         slices, grid = self._candidate.slices, self._candidate.grid
@@ -58,11 +53,6 @@ class Voxels:
                 file.write(hu.tobytes())
             file.flush()
             return np.memmap(file, np.int16, "r", shape=grid.shape)
-
-    @staticmethod
-    def _forget(reference: "weakref.ref[Voxels]") -> None:
-        if voxels := reference():
-            voxels._whole = None
 
 
 def _decode(slices: Sequence[Slice]) -> Iterator[tuple[Slice, Pixels]]:

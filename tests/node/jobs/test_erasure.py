@@ -2,6 +2,7 @@ import sqlite3
 import sys
 from contextlib import closing, nullcontext
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,10 +15,12 @@ from pleura.node.jobs.retention import erase_expired
 from pleura.node.jobs.scheduler import Scheduler
 from pleura.node.storage import sqlite_files
 from pleura.node.storage.tables import Base, ErasedJob, Event, Fetch, Job, Study, now
+from pleura.node.web.viewer import cache
 from pleura.node.worker import study as worker_study
 from tests.node.harness import SteppedNode, chest, encoded, small_phantom
 from tests.node.jobs.test_withdrawal import changed, take_back
-from tests.programs import postgresql
+from tests.node.peers import http_server
+from tests.programs import postgresql, wait_for
 
 ZOE = {"PatientName": "Zyzzyva^Zoe", "PatientID": "ZQ-90417", "PatientBirthDate": "19570613"}
 OTHER = {"PatientName": "Other^Otto", "PatientID": "O-1"}
@@ -174,6 +177,39 @@ def test_a_running_fetch_of_the_prior_delays_an_erasure_and_a_pending_one_goes_w
     with node.database.write() as session:
         session.scalar(select(Fetch)).state = "pending"
     assert (erase(node, 1, "patient"), traces(node, "90417")) == ([1], [])
+
+
+def test_an_erasure_waits_until_a_withdrawal_has_been_told(tmp_path):
+    with http_server(lambda request: request.reply(204)) as url:
+        node = SteppedNode(tmp_path, destinations={"ward": {"kind": "webhook", "url": url}})
+        node.run(chest(**ZOE))
+        take_back(node, 1, "Wrong patient")
+        with pytest.raises(actions.Declined, match="ward has yet to learn that the result of job 1"):
+            erase(node, 1)
+        node.deliver()
+    assert erase(node, 1) == [1]
+
+
+def test_the_reports_that_quote_a_study_are_named_and_their_pages_and_alerts_forget_it(node):
+    for day, fluid_mm in (("20200101", 40.0), ("20200202", 40.0), ("20200303", 130.0)):
+        node.run(chest(fluid_mm, StudyDate=day, **ZOE))
+    with node.database.write() as session:
+        quoting = [[each["jobs"] for each in preview(session, job, "study", "tester")["quoting"]] for job in (1, 2, 3)]
+    assert quoting == [[[2], [3]], [[3]], []]
+    assert "2020-02-02" in str(node.jobs()[-1]["alerts"])
+    erase(node, 2)
+    node.compare()
+    assert "2020-02-02" not in str(node.jobs())
+
+
+def test_the_viewer_lets_go_of_an_erased_study(node, monkeypatch):
+    monkeypatch.setattr(cache, "CHECK_EVERY_S", 0.01)
+    node.run(chest(**ZOE))
+    slices = cache.SliceCache(node.database, node.spool)
+    slices.slices(1).pixels("coronal", 0)
+    assert str(node.spool.root) in Path("/proc/self/maps").read_text()
+    erase(node, 1)
+    wait_for(lambda: str(node.spool.root) not in Path("/proc/self/maps").read_text(), timeout_s=30)
 
 
 def test_findings_go_after_the_set_time_unless_they_are_recent_or_still_owed(tmp_path):

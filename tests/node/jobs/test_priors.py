@@ -4,7 +4,8 @@ import pytest
 from sqlalchemy import select, update
 
 from pleura.node.intake.archives import MoveArchive
-from pleura.node.jobs import fetching
+from pleura.node.jobs import actions, fetching
+from pleura.node.jobs.erasure import erase
 from pleura.node.jobs.priors import PriorFinder
 from pleura.node.jobs.retention import delete_expired
 from pleura.node.settings.peers import DicomArchive
@@ -74,6 +75,39 @@ def test_the_latest_earlier_chest_ct_is_fetched_after_the_alert_and_compared(tmp
         "2020-03-01",
         "increased",
     )
+    assert {path.parts[-3] for path in node.delivered()} == {new["study_uid"]}
+
+
+@pytest.fixture
+def with_fetched_prior(tmp_path, archives):
+    """A node whose job 3 is the prior that it fetched for job 1, with a webhook and a reporting system."""
+    with http_server(lambda request: request.reply(204)) as url:
+        others = {"ward": {"kind": "webhook", "url": url}, "ris": {"kind": "fhir", "url": url}}
+        node = SteppedNode(tmp_path, archives={"pacs": archives["web"]}, destinations=others, dicom={"port": NODE_PORT})
+        node.run(chest(LARGE, **PATIENT))
+        look(node), look(node)
+        yield node
+
+
+@pytest.mark.parametrize("how", ["routed", "sent by an operator"])
+def test_a_fetched_prior_reaches_no_destination_until_somebody_asks(with_fetched_prior, how):
+    node = with_fetched_prior
+    node.ask(actions.run_again, 3)
+    _, no_chest, first, again = node.run()
+    assert [job["deliveries"] for job in (no_chest, first, again)] == [[], [], []]
+    assert (again["state"], "to no destination" in again["comparison_note"]) == ("done", True)
+    if how == "routed":
+        node.send(PRIOR)
+    else:
+        node.ask(lambda session, job, actor: actions.send(session, job, ["ris"], actor), again["id"])
+    assert "preliminary report" in [each["item"] for each in node.jobs()[-1]["deliveries"]]
+
+
+def test_an_erased_study_is_not_fetched_as_a_prior_again(with_fetched_prior):
+    node = with_fetched_prior
+    erase(node.settings, node.database, node.spool, 3, "study", "tester")
+    look(node)
+    assert "20200301" not in [job["study_date"] for job in node.jobs()]
 
 
 def test_c_find_takes_a_patient_id_that_is_not_ascii(archives):
