@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any, Self
 
+from pleura.node.findings import wording
 from pleura.node.findings.record import (
     SMALLEST_EFFUSION_ML,
     Direction,
@@ -71,7 +72,7 @@ class Visit:
 
     @property
     def assessed_sides(self) -> int:
-        return sum(found.effusion_status is not Status.NOT_ASSESSED for found in self.findings.sides.values())
+        return sum(_compared_ml(found) is not None for found in self.findings.sides.values())
 
 
 def choose_prior(visits: Iterable[Visit], when: StudyTime | None) -> Visit | None:
@@ -131,9 +132,9 @@ def _are_apart(one_ml: float | None, other_ml: float | None) -> bool:
 
 def _compared(now: SideFindings, before: SideFindings, days: float) -> SideFindings:
     (low_ml, high_ml), (prior_low_ml, prior_high_ml) = _limits_ml(now), _limits_ml(before)
-    is_exact = math.isfinite(high_ml + prior_high_ml)
+    is_exact = {now.effusion_status, before.effusion_status} <= {Status.MEASURED, Status.NONE_DETECTED}
     is_measurable = low_ml > prior_high_ml or high_ml < prior_low_ml
-    difference_ml = round((now.effusion_ml or 0.0) - (before.effusion_ml or 0.0), 1)
+    difference_ml = round((_compared_ml(now) or 0.0) - (_compared_ml(before) or 0.0), 1)
     if is_measurable:
         direction = Direction.INCREASED if difference_ml > 0 else Direction.DECREASED
     else:
@@ -149,11 +150,24 @@ def _compared(now: SideFindings, before: SideFindings, days: float) -> SideFindi
     )
 
 
+def _compared_ml(found: SideFindings) -> float | None:
+    """Return the side's volume, or None if nothing is known of it.
+
+    A side that was seen whole, and has only a doubtful part, counts with the most that it can hold. Otherwise 20 mL of
+    doubt in a prior would hide any growth.
+    """
+    if found.effusion_status is not Status.NOT_ASSESSED:
+        return found.effusion_ml or 0.0
+    if found.possible_effusion_ml and found.effusion_reason == wording.possible_effusion(found):
+        return found.possible_effusion_ml + SMALLEST_EFFUSION_ML
+    return None
+
+
 def _limits_ml(found: SideFindings) -> tuple[float, float]:
     """Return the least and the most fluid that the side may hold."""
-    if found.effusion_status is Status.NOT_ASSESSED:
+    if (volume_ml := _compared_ml(found)) is None:
         return 0.0, math.inf
-    if not found.effusion_ml:
+    if not volume_ml:
         return 0.0, SMALLEST_EFFUSION_ML
-    low_ml, high_ml = found.effusion_range_ml or effusion_range_ml(found.effusion_ml, possible_ml=0, hidden_ml=0)
-    return low_ml, math.inf if found.effusion_status is Status.AT_LEAST else high_ml
+    low_ml, high_ml = found.effusion_range_ml or effusion_range_ml(volume_ml, possible_ml=0, hidden_ml=0)
+    return low_ml if found.has_fluid else 0.0, math.inf if found.effusion_status is Status.AT_LEAST else high_ml

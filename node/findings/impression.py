@@ -66,8 +66,10 @@ def _change(findings: Findings, found: SideFindings) -> str | None:
     if found.prior_effusion_ml:
         return f"{words} {'with' if direction is Direction.NOT_COMPARABLE else 'from'} {_prior(findings, found)}"
     if direction is Direction.INCREASED:
-        return f"new since {_prior_day(findings)}"
-    return f"{status.replace('_', ' ')} on {_prior_day(findings)}"
+        return f"{'new' if status is Status.NONE_DETECTED else words} since {_prior_day(findings)}"
+    if status is Status.NOT_ASSESSED:
+        return f"not comparable, as this side was not assessed on {_prior_day(findings)}"
+    return f"none detected on {_prior_day(findings)}"
 
 
 def _prior(findings: Findings, found: SideFindings) -> str:

@@ -66,6 +66,8 @@ def prior_volume(found: SideFindings) -> str | None:
     """The side's fluid in the prior, or its status where it had none."""
     if not (status := found.prior_effusion_status):
         return None
+    if status is Status.NOT_ASSESSED and found.effusion_change is Direction.INCREASED:
+        return "indeterminate"  # It had only a doubtful part, or there would be no direction.
     return millilitres(found.prior_effusion_ml, status) if found.prior_effusion_ml else status.replace("_", " ")
 
 
@@ -79,7 +81,7 @@ def change(finding: Finding, found: SideFindings) -> str:
     """Such as "increased by 337 mL". A bound is rounded down to tens."""
     direction, change_ml = finding.value(found, "change"), finding.value(found, "change_ml")
     if bound_ml := finding.value(found, "change_at_least_ml"):
-        return f"{direction} by {millilitres(abs(bound_ml) // 10 * 10, Status.AT_LEAST)}"
+        return f"{direction} by {millilitres(_in_tens(bound_ml), Status.AT_LEAST)}"
     if direction in (Direction.INCREASED, Direction.DECREASED):
         return f"{direction} by {millilitres(abs(change_ml))}"
     if direction is None and change_ml is not None:  # The first releases stored only the difference.
@@ -101,10 +103,15 @@ def rate(findings: Findings, found: SideFindings) -> str | None:
     if (per_day_ml := found.effusion_change_ml_per_day) is None or not (days := findings.prior_interval_days):
         return None
     unit_days, unit = (1 / 24, "an hour") if days < 1 else (1, "a day") if days < 60 else (30, "a month")
-    amount_ml = abs(per_day_ml) * unit_days
+    bound_ml = found.effusion_change_at_least_ml
+    amount_ml = _in_tens(bound_ml) * unit_days // days if bound_ml else abs(per_day_ml) * unit_days
     if amount_ml < 1:
         return None
-    return f"{'at least ' * bool(found.effusion_change_at_least_ml)}{millilitres(amount_ml)} {unit}"
+    return f"{'at least ' * bool(bound_ml)}{millilitres(amount_ml)} {unit}"
+
+
+def _in_tens(bound_ml: float) -> float:
+    return abs(bound_ml) // 10 * 10
 
 
 def comparison(findings: Findings, found: SideFindings) -> str:

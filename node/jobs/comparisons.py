@@ -13,8 +13,8 @@ from pleura.node.jobs.actions import has_images
 from pleura.node.jobs.alerts import first_recent_date, is_old, raise_alerts
 from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
 from pleura.node.search.course import Courses, prior_to_measure_again
-from pleura.node.search.patients import is_placeholder
 from pleura.node.search.queries import current_results
+from pleura.node.series.identity import is_placeholder
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import OPEN, Job, Series, Study, now

@@ -77,14 +77,14 @@ def delete_rows(
 ) -> list[int]:
     """Delete the studies' rows, leave their files to `sweep`, and return the numbers of their jobs.
 
-    Unless the erasure `is_requested`, one sweep is enough, and it spares the default folder and rewrites no database.
+    Unless the erasure `is_requested`, it is swept once, rewrites no database, and bars no later fetch.
     """
     jobs = session.scalars(select(Job).join(Series).where(Series.study_id.in_(study_ids)).order_by(Job.id)).all()
     job_ids = [job.id for job in jobs]
     for job in jobs:
-        erased = ErasedJob(id=job.id, series=job.series.identity, sweeps=0 if is_requested else SWEEPS - 1)
+        erased = ErasedJob(id=job.id, series=job.series.identity, delivered_as=job.name, sweeps=SWEEPS - 1)
         if is_requested:
-            erased.delivered_as, erased.study_digest = job.name, digest(job.series.study.uid)
+            erased.sweeps, erased.study_digest = 0, digest(job.series.study.uid)
         session.add(erased)
     detail = f"{what}: jobs {' '.join(map(str, job_ids))}"
     # It is written before any event is deleted, or SQLite would give it the number of a deleted one.

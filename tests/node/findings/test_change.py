@@ -15,6 +15,11 @@ def side(volume_ml, status=None):
     return SideFindings(2000, Status.MEASURED, Status(status), volume_ml)
 
 
+def doubtful(volume_ml, also_cut=False):
+    found = replace(side(None), possible_effusion_ml=volume_ml, possible_effusion_place="at the base")
+    return replace(found, effusion_reason=wording.possible_effusion(found) + "; the scan cuts it off" * also_cut)
+
+
 def at(text):
     day, _, time = text.partition(" ")
     return StudyTime.of(iso_study_time(day, time))
@@ -26,6 +31,11 @@ def visit(when, left, right=None, **others):
 
 def compared(left, *visits, when="20240603 0900"):
     return with_change(Findings(side(0), left), visits, when=at(when), models=MODELS)
+
+
+def test_the_rate_of_a_bound_claims_no_more_than_the_bound():
+    found = compared(side(573, "at_least"), visit("20240602 0900", side(0)))
+    assert wording.comparison(found, found.left).endswith("increased by at least 570 mL, at least 570 mL a day")
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -65,6 +75,11 @@ def test_studies_whose_order_is_unknown_or_that_are_one_examination_are_not_comp
         (side(92, "at_least"), side(594, "at_least"), "not comparable", "at least 92 mL"),
         (side(None), side(594), "not comparable", "not assessed"),
         (side(594), side(None), "not comparable", "594 mL"),
+        (doubtful(20), side(671), "increased by at least 630 mL", "indeterminate"),
+        (side(671), doubtful(20), "decreased by at least 630 mL", "671 mL"),
+        (doubtful(20), side(60), "not comparable", "not assessed"),
+        (doubtful(20), side(0), "not comparable", "not assessed"),
+        (doubtful(20, also_cut=True), side(671), "not comparable", "not assessed"),
         (side(500), side(600), "no measurable change", "500 mL"),
         (replace(side(500), effusion_range_ml=(420, 900)), side(800), "no measurable change", "500 mL"),
         (side(500), side(800), "increased by 300 mL", "500 mL"),

@@ -84,7 +84,11 @@ def test_it_says_what_was_found_and_no_more(right, left, expected):
         (cut(260), wet(251), "Left pleural effusion, at least 260 mL, not comparable with 250 mL on 1 June 2026."),
         (cut(594), DRY, "Left pleural effusion, at least 590 mL, new since 1 June 2026."),
         (wet(20), DRY, "Left pleural effusion, about 20 mL, none detected on 1 June 2026."),
-        (wet(400), UNSEEN, "Left pleural effusion, about 400 mL, not assessed on 1 June 2026."),
+        (
+            wet(400),
+            UNSEEN,
+            "Left pleural effusion, about 400 mL, not comparable, as this side was not assessed on 1 June 2026.",
+        ),
         (DRY, wet(251), "No left pleural effusion detected; previously 250 mL on 1 June 2026."),
         (
             UNSEEN,

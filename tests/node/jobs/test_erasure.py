@@ -226,4 +226,4 @@ def test_findings_go_after_the_set_time_unless_they_are_recent_or_still_owed(tmp
     assert erase_expired(node.database, node.settings) == 1
     sweep_again(node)
     assert (node.states(), len(node.spool.series())) == (["refused", "delivering"], 2)
-    assert {path.parents[2] for path in traces(node, "yzzyva")} == {node.settings.default_folder}
+    assert traces(node, "yzzyva") == []
