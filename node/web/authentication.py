@@ -35,7 +35,7 @@ class Authenticator:
     async def identify(self, request: Request) -> Caller | None:
         """Return None if the request has neither a right password nor a current session."""
         is_activity = "Pleura-Background" not in request.headers  # A page that refreshes itself is not a person.
-        if session := self._sessions.resume(self._token(request), is_activity=is_activity):
+        if session := self._sessions.resume(self._token(request), request.state.local_account, is_activity=is_activity):
             return Caller(session.user, address_of(request), session.role, has_session=True)
         name, password = _credentials(request.headers.get("Authorization", ""))
         return await self.check_password(request, name, password) if password else None
@@ -55,14 +55,15 @@ class Authenticator:
     async def sign_in(self, request: Request, response: Response, caller: Caller, how: str) -> None:
         await run_in_threadpool(self._audit.record, "signed in", caller.actor, f"as {caller.role}, {how}")
         self._sessions.end(self._token(request))
-        self._set_cookie(response, "session", self._sessions.begin(caller.user, caller.role))
+        token = self._sessions.begin(caller.user, caller.role, request.state.local_account())
+        self._set_cookie(response, "session", token)
 
     def remember_browser(self, response: Response, user: str) -> None:
         mark = self._browser_signer.sign(f"{user}.{secrets.token_hex(8)}").decode()
         self._set_cookie(response, "browser", mark, KNOWN_BROWSER_S)
 
     async def sign_out(self, request: Request, response: Response) -> None:
-        session = self._sessions.resume(self._token(request), is_activity=False)
+        session = self._sessions.resume(self._token(request), request.state.local_account, is_activity=False)
         self._sessions.end(self._token(request))
         self._set_cookie(response, "session", "", max_age_s=0)
         if session:

@@ -5,6 +5,7 @@ import logging
 import socket
 import threading
 import time
+from functools import cache, partial
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -12,6 +13,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pleura.node.connections import server_context
 from pleura.node.settings.http import Http
+from pleura.node.web.local_accounts import account_of
 
 
 class WebServer:
@@ -19,7 +21,7 @@ class WebServer:
         """Binds the port."""
         config = uvicorn.Config(
             app,
-            http=_IdleTimeoutProtocol,
+            http=_Protocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -48,11 +50,15 @@ class WebServer:
         self._thread.join(max(0, deadline - time.monotonic()))
 
 
-class _IdleTimeoutProtocol(H11Protocol):
-    """Closes idle connections. uvicorn does so only after a response, so silent ones would use up `max_connections`."""
+class _Protocol(H11Protocol):
+    """Gives each request `state.local_account()`, which is looked up once for a connection, and closes idle ones.
+
+    uvicorn closes them only after a response, so silent ones would use up `max_connections`.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.app_state = {"local_account": cache(partial(account_of, self.client, self.server))}  # type: ignore[arg-type]
         self._silence = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
 
     def data_received(self, data: bytes) -> None:

@@ -1,6 +1,8 @@
 """Signing in and out: by the node's link and by password, in Chromium and by plain HTTP."""
 
+import os
 import re
+import subprocess
 
 import pytest
 import requests
@@ -13,6 +15,7 @@ from pleura.node.web import sessions, throttle
 from tests.browser import open_page
 from tests.node.harness import chest
 from tests.node.web.served import PASSWORDS, SECRET, USERS, served
+from tests.programs import program
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +116,20 @@ def test_another_port_of_this_host_can_neither_use_a_session_nor_begin_or_end_on
         for headers in ({"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}):
             assert "another site" in node.post(path, cookies=cookies, headers=headers).json()["detail"]
     assert node.get("/api/jobs", cookies=cookies).ok
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_session_serves_only_the_account_of_this_machine_that_began_it(serve, host):
+    url = serve(http={"host": host}).settings.http.address
+
+    def curl(account, path, *options):
+        command = [program("curl"), "--silent", "--include", "--noproxy", "*", url + path, *options]
+        return subprocess.check_output(command, user=account, text=True)
+
+    for owner, other in (("nobody", "root"), ("root", "nobody")):
+        cookie = re.search("set-cookie: (.*?);", curl(owner, "/sign-in", "--data", f"password={SECRET}"))[1]
+        assert [curl(each, "/api/jobs", "--cookie", cookie).split()[1] for each in (other, owner)] == ["401", "200"]
 
 
 def test_behind_a_proxy_the_cookie_is_for_https_only_and_the_trail_has_the_clients_address(serve):
