@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from pleura.node.export.csv_rows import as_csv
 from pleura.node.jobs.deliveries import retry_unsent, send_to
 from pleura.node.jobs.lifecycle import active_destinations, newest_job, next_job, reopen
+from pleura.node.printable import one_line
 from pleura.node.search.queries import Filters, current_results, matching
 from pleura.node.settings.peers import REPORT
 from pleura.node.storage.database import Database
@@ -49,7 +50,7 @@ def get_job(session: Session, job_id: int) -> Job:
 
 def checked_reason(reason: str, purpose: str, longest: int) -> str:
     """Return a reason that a user typed as one line of printable text, or raise `Declined`."""
-    reason = " ".join("".join(each if each.isprintable() else " " for each in reason).split())
+    reason = one_line(reason)
     if not 0 < len(reason) <= longest:
         raise Declined(f"Give the reason for {purpose}, in at most {longest} characters.")
     return reason

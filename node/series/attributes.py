@@ -12,6 +12,8 @@ from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 
+from pleura.node.printable import printable
+
 _MAX_TEXT_BYTES, _MAX_TEXT_CHARACTERS = 2048, 256
 _FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
@@ -113,7 +115,7 @@ def _converted(element: RawDataElement, encodings: tuple[str, ...]) -> str:
 
 def _printable(value: object) -> str:
     text = "" if value is None else str(value)[:_MAX_TEXT_CHARACTERS]
-    return "".join(character if character.isprintable() else " " for character in text).strip()
+    return printable(text).strip()
 
 
 def parse_date(value: object) -> date | None:

@@ -15,6 +15,7 @@ from httpx2 import HTTPError
 from starlette.middleware.sessions import SessionMiddleware
 
 from pleura.node.connections import Rejected, Unavailable, client_context
+from pleura.node.printable import one_line
 from pleura.node.settings.http import Oidc, Role
 from pleura.node.web import sign_in
 from pleura.node.web.access import RIGHTS, Caller, address_of
@@ -130,9 +131,7 @@ def _explaining_failures() -> Iterator[None]:
 
 def name_in(claims: Mapping[str, Any], settings: Oidc) -> str | None:
     name = _claim(claims, settings.name_claim)
-    if not isinstance(name, str):
-        return None
-    return " ".join("".join(each if each.isprintable() else " " for each in name).split()) or None
+    return (one_line(name) or None) if isinstance(name, str) else None
 
 
 def role_in(claims: Mapping[str, Any], settings: Oidc) -> Role | None:
