@@ -50,6 +50,8 @@ class Report:
     issued: datetime
     study: Study
     impression: str
+    study_time: str | None = None
+    """HH:MM:SS by the scanner's clock, which tells apart two studies of one day."""
     notes: tuple[str, ...] = ()
     flag: Flag | None = None
     reader: str | None = None
@@ -70,7 +72,8 @@ def report_for(session: Session, delivery: Delivery, settings: Settings) -> Repo
     issued = job.withdrawn_at or max(filter(None, [job.published_at, job.accepted_at]))
     report_id = digest("report", job.series.study.identity, versions[-1].key)[:ID_LENGTH]
     message_id = digest(report_id, message, issued.isoformat())[:ID_LENGTH]
-    report = Report(message, message_id, report_id, issued, job.series.study, WITHDRAWN)
+    study_time = (job.result or {}).get("study_time")
+    report = Report(message, message_id, report_id, issued, job.series.study, WITHDRAWN, study_time)
     if message is not Message.WITHDRAWAL:
         report = _with_result(report, job, settings)
     sent = [

@@ -12,6 +12,7 @@ from pleura.node.connections import Rejected
 from pleura.node.delivery.reports.content import REPORT_CODE, Report
 from pleura.node.delivery.reports.measurements import Measured
 from pleura.node.jobs.owed import Message
+from pleura.node.printable import printable
 from pleura.node.series.attributes import parse_date
 from pleura.node.settings.peers import Hl7Destination
 
@@ -84,11 +85,12 @@ class OruEncoder:
                 yield "^".join([family, given, middle, suffix, prefix, "", "", form * ("=" in dicom_name)]).rstrip("^")
 
     def _request(self, report: Report) -> Fields:
+        day = _date(report.study.date)
         return {
             1: "1",
             3: report.report_id,
             4: self._code(REPORT_CODE),
-            7: _date(report.study.date),
+            7: day and day + (report.study_time or "").replace(":", ""),
             18: self._identifier(report.study.accession),
             22: _time(report),
             24: "RAD",
@@ -118,7 +120,7 @@ class OruEncoder:
     def _text(self, text: str) -> str:
         """Escape the text, and transliterate what the character set lacks. Control characters would end a segment."""
         letters = (each if self._has(each) else anyascii(each) for each in unicodedata.normalize("NFC", text))
-        return "".join(each if each.isprintable() else " " for each in "".join(letters)).translate(ESCAPES)
+        return printable("".join(letters)).translate(ESCAPES)
 
     def _identifier(self, text: str) -> str:
         """A transliterated identifier could be somebody else's."""

@@ -39,7 +39,7 @@ def report(**given):
     numbers = tuple(measurements(EVERY_KIND_OF_NUMBER))
     issued = datetime(2024, 6, 1, 8, tzinfo=UTC)
     return replace(
-        Report(Message.FINAL, "m1", "r1", issued, study, "Fluid.", (), Flag.ABNORMAL, None, numbers), **given
+        Report(Message.FINAL, "m1", "r1", issued, study, "Fluid.", None, (), Flag.ABNORMAL, None, numbers), **given
     )
 
 

@@ -50,14 +50,15 @@ def answer(*segments):
 
 
 def test_one_report_goes_from_preliminary_to_final_to_corrected_to_withdrawn(node, ris):
-    (job,) = node.run(chest(PatientID="4711", AccessionNumber="A100"))
+    (job,) = node.run(chest(PatientID="4711", AccessionNumber="A100", StudyDate="20240601", StudyTime="1015"))
     for request, job_id in [(accept, 1), (accept, 1), (actions.run_again, 1), (accept, 2), (take_back, 2)]:
         node.ask(request, job_id)
         node.run()
     assert (ris.statuses(), node.states()) == ("PFPCX", ["done", "withdrawn"])
     assert len({each["OBR.F3"] for each in ris.messages}) == 1
     assert len({each["MSH.F10"] for each in ris.messages}) == 5
-    assert {(each["PID.F3.R1.C1"], each["OBR.F18"]) for each in ris.messages} == {("4711", "A100")}
+    subjects = {(each["PID.F3.R1.C1"], each["OBR.F18"], each["OBR.F7"]) for each in ris.messages}
+    assert subjects == {("4711", "A100", "20240601101500")}
     assert [b"replaces the one that was sent" in each for each in ris.blocks] == [False, False, True, True, False]
     first, *_, last = map(observations, ris.messages)
     assert first["19005-8"] == ("TX", job["result"]["impression"], "A", "P")
