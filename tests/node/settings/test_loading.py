@@ -92,7 +92,7 @@ def descendants(section):
 
 
 def test_the_manual_names_every_setting():
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "reporting", "course"))
     names = {name for section in descendants(Section) for name in section.model_fields}
     assert names >= set(Settings.model_fields)
     assert [name for name in names if not re.search(rf"[`.\[]{name}[`.\]]", manual)] == []
