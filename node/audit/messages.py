@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from pleura.node.findings.descriptions import OWN_SCHEME
+from pleura.node.printable import printable
 from pleura.node.storage.tables import Event, Study
 
-OWN_SCHEME = "99PLEURA"
 LONGEST_TEXT = 500
 """With this limit, a message stays within the 8 KB that syslog servers commonly take."""
 
@@ -27,7 +28,7 @@ class Meaning:
     event_type: Code | None = None
     has_failed: bool = False
     roles: tuple[Code | None, Code | None] = (None, None)
-    """The parts that the actor and the node play in a transfer."""
+    """The parts that the actor and the other participant play in a transfer."""
 
 
 SIGNING = {
@@ -38,6 +39,7 @@ SIGNING = {
 OF_A_STUDY = {
     "sent": Meaning(DCM.DICOMInstancesTransferred, "C", roles=(DCM.SourceRoleID, DCM.DestinationRoleID)),
     "downloaded": Meaning(DCM.DICOMInstancesTransferred, "R", roles=(DCM.DestinationRoleID, DCM.SourceRoleID)),
+    "delivered": Meaning(DCM.DICOMInstancesTransferred, "R", roles=(DCM.SourceRoleID, DCM.DestinationRoleID)),
     "listed": Meaning(DCM.DICOMInstancesAccessed, "R"),
     "viewed": Meaning(DCM.DICOMInstancesAccessed, "R"),
     "deleted": Meaning(DCM.DICOMInstancesAccessed, "D"),
@@ -67,9 +69,11 @@ def audit_message(event: Event, study: Study | None, source: str) -> str:
     description = ": ".join(filter(None, [f"job {event.job_id}" if event.job_id else "", event.detail]))
     _add(what, "EventOutcomeDescription").text = _plain(description)
 
-    actor = _add(message, "ActiveParticipant", **_participant(event.actor or ""), UserIsRequestor="true")
-    node = _add(message, "ActiveParticipant", UserID=source, UserIsRequestor="false")
-    for participant, role in zip((actor, node), meaning.roles, strict=True):
+    # The other participant is the node, except in a delivery, whose entry ends in the destination's name.
+    who, whom = (source, event.detail.partition(" to ")[2]) if event.kind == "delivered" else (event.actor, source)
+    actor = _add(message, "ActiveParticipant", **_participant(who or ""), UserIsRequestor="true")
+    other = _add(message, "ActiveParticipant", UserID=whom, UserIsRequestor="false")
+    for participant, role in zip((actor, other), meaning.roles, strict=True):
         if role:
             _add_code(participant, "RoleIDCode", role)
     application_server = {"csd-code": "4"}
@@ -114,4 +118,4 @@ def _add(parent: Element, tag: str, **attributes: str) -> Element:
 
 def _plain(text: str) -> str:
     """XML can't hold most control characters, and a line break would split the message in a log file."""
-    return "".join(each if each.isprintable() else "?" for each in text[:LONGEST_TEXT])
+    return printable(text[:LONGEST_TEXT], "?")

@@ -15,7 +15,7 @@ from pleura.node.jobs.owed import RETRACTIONS, Message, carries_result, earlier_
 from pleura.node.settings import Settings
 from pleura.node.settings.peers import Webhook
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import UNSENT, ActiveDestination, Delivery, Job, State, TransferState, now
+from pleura.node.storage.tables import NODE, UNSENT, ActiveDestination, Delivery, Job, State, TransferState, now
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ def record_attempt(session: Session, delivery: Delivery, state: TransferState, e
     delivery.attempts += 1
     if state is TransferState.DONE:
         delivery.state, delivery.error, delivery.finished_at = state, "", now()
-        job.record("delivered", _describe(delivery))
+        job.record("delivered", _describe(delivery), actor=NODE)
     elif delivery.state is TransferState.CANCELLED:  # It was cancelled while it was being sent.
         return
     elif state is TransferState.REJECTED:

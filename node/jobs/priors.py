@@ -27,7 +27,7 @@ from pleura.node.search.queries import current_results
 from pleura.node.series.attributes import iso_study_time
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import OPEN, Fetch, Job, Series, Study, now
+from pleura.node.storage.tables import NODE, OPEN, Fetch, Job, Series, Study, now
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +143,7 @@ def _fetch_next(session: Session, job: Job, when: StudyTime, earlier: Sequence[A
 
 
 def _fetch(session: Session, job: Job, prior: ArchivedStudy) -> None:
-    if submit(session, prior.archive, [prior.uid], "pleura", for_job=job):
+    if submit(session, prior.archive, [prior.uid], NODE, for_job=job):
         job.record("fetching prior", f"from {prior.archive}")
     session.execute(update(Fetch).filter_by(study_uid=prior.uid, finished_at=None).values(is_prior=True))
 

@@ -11,6 +11,7 @@ from pleura.node.intake.spool import RECOVERED, Arrival, Spool
 from pleura.node.jobs.identify import identify
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import (
+    NODE,
     RECOVERY,
     Delivery,
     ErasedJob,
@@ -54,7 +55,7 @@ def report(database: Database, sentence: str) -> None:
     """Tell of a loss or its repair in the log, in the audit trail and on the Health page."""
     log.warning("%s", sentence)
     with database.write() as session:
-        session.add(Event(kind=RECOVERY, detail=sentence, actor="pleura"))
+        session.add(Event(kind=RECOVERY, detail=sentence, actor=NODE))
 
 
 def _unknown_images(database: Database, spool: Spool, series: str) -> list[Path]:

@@ -18,7 +18,7 @@ from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.series.fingerprint import UNUSABLE, fingerprint_file
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import Instance, Job, Series, Study
+from pleura.node.storage.tables import NODE, Instance, Job, Series, Study
 
 MOST_COMPARED = 20
 """A series is compared with only the latest of those that share its UIDs, which may be a whole anonymised archive."""
@@ -55,7 +55,7 @@ def record_copies(session: Session, comparisons: Comparisons) -> None:
         if is_same and earlier.refiled_as_id is None:
             earlier.refiled_as_id = later.id
             for job in session.scalars(current_results().where(Job.series_id == earlier.id)).all():
-                withdraw(session, job, explain(session, earlier), "pleura")
+                withdraw(session, job, explain(session, earlier), NODE)
         elif not is_same and earlier.refiled_as_id == later.id:
             earlier.refiled_as_id = None
 

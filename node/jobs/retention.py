@@ -10,6 +10,7 @@ from pleura.node.jobs.waiting_segs import has_waiting_seg
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.tables import (
+    NODE,
     UNFINISHED,
     Delivery,
     Fetch,
@@ -45,7 +46,7 @@ def delete_expired(database: Database, spool: Spool, settings: Settings) -> None
         spool.purge(series.identity, keep_results=[job.folder for job in jobs if job.folder])
         with database.write() as session:
             session.get_one(Series, series_id).idle_since = None
-            session.get_one(Job, jobs[-1].id).record("deleted", f"its images, after {hours:g} h", actor="pleura")
+            session.get_one(Job, jobs[-1].id).record("deleted", f"its images, after {hours:g} h", actor=NODE)
 
 
 def erase_expired(database: Database, settings: Settings) -> int:
@@ -63,5 +64,5 @@ def erase_expired(database: Database, settings: Settings) -> int:
         return 0
     with database.write() as session:
         if study_ids := session.scalars(expired).all():
-            delete_rows(session, study_ids, f"findings, after {days} days", "pleura", is_requested=False)
+            delete_rows(session, study_ids, f"findings, after {days} days", NODE, is_requested=False)
     return len(study_ids)

@@ -10,7 +10,7 @@ from pleura.node.jobs.actions import submit
 from pleura.node.jobs.lifecycle import finish, reopen
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.storage.tables import OPEN, Event, Fetch, Job, Series, State, Study
+from pleura.node.storage.tables import NODE, OPEN, Event, Fetch, Job, Series, State, Study
 
 MODALITY = "SEG"
 AWAITS_RESULT = "The SEG waits until the node has finished with the images of its study."
@@ -55,7 +55,7 @@ def _fetch_images(session: Session, job: Job, settings: Settings) -> None:
     ended = events.where(Event.kind.in_([State.REFUSED, State.PASSED_OVER])).with_only_columns(func.max(Event.id))
     asked = session.scalars(events.where(Event.kind == FETCHING, Event.id > (session.scalar(ended) or 0))).all()
     if archive := next((name for name in settings.archives if f"from {name}" not in asked), None):
-        submit(session, archive, [job.series.study.uid], "pleura")
+        submit(session, archive, [job.series.study.uid], NODE)
         job.record(FETCHING, f"from {archive}")
         job.reason = BEING_FETCHED
     else:

@@ -432,6 +432,8 @@ class Fetch(Transfer):
     """The job whose prior it is, if no user asked for it. It is erased with that job."""
 
 
+NODE = "pleura"
+"""The actor of what the node does by itself."""
 RECOVERY = "recovered"
 """The kind of the events that tell of stored data that was lost, and what the node did about it."""
 

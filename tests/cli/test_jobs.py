@@ -67,14 +67,16 @@ def test_retry_replaces_a_result_only_when_told_to(jobs, node):
     assert node.states() == ["done", "queued", "queued"]
 
 
-def test_the_audit_trail_has_who_sent_viewed_and_retried(jobs, monkeypatch):
+def test_the_audit_trail_has_who_sent_viewed_and_retried_and_what_was_delivered(jobs, monkeypatch):
     monkeypatch.setenv("SUDO_USER", "admin")
     for arguments in (["list"], ["show", "2"], ["retry", "2"]):
         jobs(*arguments)
-    assert [(event["who"], event["what"], event["job"]) for event in json.loads(jobs("audit", "--json").stdout)] == [
+    trail = [(event["who"], event["what"], event["job"]) for event in json.loads(jobs("audit", "--json").stdout)]
+    assert list(dict.fromkeys(trail)) == [
         ("admin", "retried", 2),
         ("admin", "viewed", 2),
         ("admin", "listed", None),
+        ("pleura", "delivered", 1),
         ("SCANNER@10.0.0.1", "sent", 2),
         ("SCANNER@10.0.0.1", "sent", 1),
     ]

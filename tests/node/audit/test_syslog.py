@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from xml.etree.ElementTree import fromstring
 
 import pytest
+from sqlalchemy import select
 
 from pleura.node.audit import outbox
 from pleura.node.audit.syslog import SyslogForwarder
@@ -12,7 +13,7 @@ from pleura.node.connections import server_context
 from pleura.node.jobs.erasure import erase
 from pleura.node.probes import Prober, peer_checks
 from pleura.node.settings.server import ServerTls
-from pleura.node.storage.tables import Event
+from pleura.node.storage.tables import AuditMessage, Event
 from tests.node.harness import chest
 from tests.node.web.served import SECRET, served
 from tests.programs import free_port, rsyslog, wait_for
@@ -96,6 +97,16 @@ def test_each_entry_arrives_as_the_dicom_message_of_its_kind(node, keys, log):
     ]
     assert messages[0].find("ActiveParticipant").get("NetworkAccessPointID") == "10.0.0.1"
     assert "Jane" not in log.read_text()
+
+
+def test_a_delivery_is_a_transfer_from_the_node_to_its_destination(node):
+    node.run(chest(StudyInstanceUID="1.2.1", PatientID="P1"))
+    with node.database.write() as session:
+        outbox.fill(session)
+    _, *deliveries = map(fromstring, node.database.column(select(AuditMessage.xml).order_by(AuditMessage.id)))
+    assert list(map(gist, deliveries)) == ["R 0 110104 delivered 110153 PLEURA@here 1.2.1 P1"] * 4
+    receiver = deliveries[0].findall("ActiveParticipant")[1]
+    assert (receiver.get("UserID"), receiver[0].get("csd-code")) == ("default folder", "110152")
 
 
 def test_an_outage_and_a_refused_certificate_show_on_health_and_lose_nothing(node, keys, log):
