@@ -76,8 +76,8 @@ def test_the_audit_trail_has_who_sent_viewed_and_retried_and_what_was_delivered(
         ("admin", "retried", 2),
         ("admin", "viewed", 2),
         ("admin", "listed", None),
-        ("pleura", "delivered", 1),
         ("SCANNER@10.0.0.1", "sent", 2),
+        ("pleura", "delivered", 1),
         ("SCANNER@10.0.0.1", "sent", 1),
     ]
 

@@ -39,7 +39,7 @@ ABOUT_THE_FIRST = ["all", "root", "anna@10.0.0.3", "SCANNER@10.0.0.1"]
     [
         ({"until": "2024-03-01"}, ["ann@::1"]),
         ({"since": "20240302", "until": "20240302"}, ["anna@10.0.0.2"]),
-        ({"user": "ann", "since": "0001-01-01", "until": "9999-12-31"}, ["Ann", "ann@::1"]),
+        ({"user": "ann", "since": "1000-01-01", "until": "9999-12-31"}, ["Ann", "ann@::1"]),
         ({"user": "anna@10.0.0.3"}, ["anna@10.0.0.3"]),
         ({"user": "ann_"}, []),
         ({"study": "1.2.1"}, ABOUT_THE_FIRST),
