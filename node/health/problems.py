@@ -47,9 +47,14 @@ def _of_peers(session: Session, health: Health) -> Iterator[HealthProblem]:
         if each["error"]:
             yield _problem(Area.DESTINATIONS, f"Destination {each['name']} is failing", _sentence(each["error"]))
         rejected = select(Delivery).filter_by(state=TransferState.REJECTED, destination=each["name"])
-        if latest := session.scalar(
-            rejected.where(Delivery.due_at >= now() - RECENT).order_by(Delivery.due_at.desc()).limit(1)
-        ):
+        rejected = rejected.where(Delivery.due_at >= now() - RECENT).order_by(Delivery.due_at.desc())
+        # A withdrawal cancels the rest of its job's deliveries, so these are the ones that were to take it back.
+        of_withdrawn = session.scalars(rejected.join(Job).where(Job.withdrawn_at.is_not(None)))
+        if kept := [delivery for delivery in of_withdrawn if not delivery.notice]:
+            jobs = f"job {kept[0].job_id}" + (f" and {len(kept) - 1} more" if kept[1:] else "")
+            title = f"Destination {each['name']} may still show the withdrawn result of {jobs}"
+            yield _problem(Area.DESTINATIONS, title, f"{_sentence(kept[0].error)} Retry the job, or remove it there.")
+        if (latest := session.scalar(rejected.limit(1))) and latest not in kept:
             title = f"Destination {each['name']} rejected part of job {latest.job_id}"
             yield _problem(Area.DESTINATIONS, title, _sentence(latest.error))
     for archive in health["archives"]:
