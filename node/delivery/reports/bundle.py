@@ -57,7 +57,7 @@ def encode_bundle(report: Report, peer: FhirDestination) -> bytes:
         "imagingStudy": [study],
         "resultsInterpreter": [{"display": report.reader}] if report.reader else None,
         "result": [{"reference": each["fullUrl"]} for each in standing],
-        "conclusion": report.impression,
+        "conclusion": "\n".join([report.impression, *report.notes]),  # A health record may show nothing else.
     }
     entries = [_entry(report, REPORT_CODE, diagnostic_report), *standing, *retracted]
     identifier = {"system": OWN_SYSTEM, "value": report.message_id}

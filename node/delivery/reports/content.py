@@ -88,9 +88,12 @@ def report_for(session: Session, delivery: Delivery, settings: Settings) -> Repo
 def _with_result(report: Report, job: Job, settings: Settings) -> Report:
     assert job.result
     findings = Findings.from_json(job.result)
+    published = job.published_at and job.published_at.astimezone().date()
+    alerts = [] if is_old(job, settings, today=published) else raised_alerts(findings, settings.alerts)
     notes = [
         REPLACES if report.message in (Message.REPLACEMENT, Message.CORRECTED) else "",
         "" if job.accepted_at else UNREVIEWED,
+        *dict.fromkeys(f"Alert: {each['text']}" for each in alerts),
         *(each for each in findings.warnings if not each.startswith(REPLACES_SERIES)),
         RESEARCH_ONLY,
     ]
@@ -98,18 +101,15 @@ def _with_result(report: Report, job: Job, settings: Settings) -> Report:
         report,
         impression=job.result.get("impression") or impression(findings),
         notes=tuple(filter(None, notes)),
-        flag=_flag(findings, job, settings),
+        flag=Flag.CRITICAL if alerts else _flag(findings),
         reader=job.accepted_by,
         measurements=tuple(measurements(findings)),
     )
 
 
-def _flag(findings: Findings, job: Job, settings: Settings) -> Flag | None:
+def _flag(findings: Findings) -> Flag | None:
     """A study that shows nothing is called normal only if both sides were assessed."""
     sides = findings.sides.values()
-    published = job.published_at and job.published_at.astimezone().date()
-    if raised_alerts(findings, settings.alerts) and not is_old(job, settings, today=published):
-        return Flag.CRITICAL
     if any(found.possible_effusion_ml or finding.value(found, "ml") for finding in ABNORMAL for found in sides):
         return Flag.ABNORMAL
     return Flag.NORMAL if all(found.effusion_status is Status.NONE_DETECTED for found in sides) else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from requests import Response
@@ -10,6 +11,7 @@ from pleura.node.connections import NotSent, Rejected, Unavailable, call, json_o
 from pleura.node.delivery.payload import Payload
 from pleura.node.delivery.reports.bundle import encode_bundle
 from pleura.node.delivery.senders.oauth import AccessToken
+from pleura.node.jobs.owed import Message
 from pleura.node.settings import peers
 
 FHIR_JSON = "application/fhir+json"
@@ -25,8 +27,13 @@ class FhirSender:
 
     def send(self, payload: Payload) -> None:
         assert payload.report
-        bundle = encode_bundle(payload.report, self._peer)
-        response = self._call("POST", "", tolerate=[*REFUSALS, NOT_FOUND, CONFLICT], data=bundle)
+        post = partial(self._call, "POST", "", tolerate=[*REFUSALS, NOT_FOUND, CONFLICT])
+        response = post(data=encode_bundle(payload.report, self._peer))
+        is_withdrawal = payload.report.message is Message.WITHDRAWAL
+        if is_withdrawal and self._peer.patient_id_system and response.status_code in (*REFUSALS, NOT_FOUND):
+            # A result is often withdrawn because its patient was merged into another, and can no longer be found.
+            without_search = self._peer.model_copy(update={"patient_id_system": None})
+            response = post(data=encode_bundle(payload.report, without_search))
         answer = json_object(response)
         answered = f"it answered HTTP {response.status_code}{_issues(answer)}"
         if response.status_code in REFUSALS:

@@ -11,6 +11,7 @@ from pleura.node.connections import NotSent, Rejected, Unavailable
 from pleura.node.delivery.reports.bundle import encode_bundle
 from pleura.node.delivery.senders import sender_for
 from pleura.node.jobs import actions
+from pleura.node.jobs.owed import Message
 from pleura.node.settings.peers import FhirDestination
 from tests.node.delivery.receivers import fhir_server
 from tests.node.delivery.reports import accept, payload, report, take_back
@@ -61,7 +62,9 @@ def test_one_report_is_updated_in_place_however_often_it_is_sent_and_the_patient
     (job,) = node.run(chest(PatientID="life", AccessionNumber="A100"))
     (first,), observations = stored(ask, "DiagnosticReport", "life"), stored(ask, "Observation", "life")
     assert first["imagingStudy"][0]["identifier"]["value"] == f"urn:oid:{job['study_uid']}"
-    assert (first["basedOn"][0]["identifier"]["value"], first["conclusion"]) == ("A100", job["result"]["impression"])
+    assert first["basedOn"][0]["identifier"]["value"] == "A100"
+    impression, *notes = first["conclusion"].splitlines()
+    assert (impression, notes[-1]) == (job["result"]["impression"], "Research use only. Not a medical device.")
     assert {each["reference"] for each in first["result"]} == {f"Observation/{each['id']}" for each in observations}
     volume = by_code(observations)["L.effusion_ml"]["valueQuantity"]
     assert (volume["value"], volume["code"]) == (round(job["result"]["left"]["effusion_ml"]), "mL")
@@ -134,6 +137,15 @@ def test_only_a_whole_transaction_counts(status, body, failure):
     with http_server(lambda request: request.reply(status, body)) as url, pytest.raises(failure) as raised:
         sender(url=url).send(payload())
     assert (raised.type, "Doe" in str(raised.value)) == (failure, False)
+
+
+@pytest.mark.parametrize("status", [404, 412])
+def test_only_a_withdrawal_goes_through_when_the_server_no_longer_finds_the_patient(status):
+    with http_server(lambda request: request.reply(status if b"Patient?" in request.body else 200, STORED)) as url:
+        ehr = sender(url=url, patient_id_system=SYSTEM)
+        ehr.send(payload(message=Message.WITHDRAWAL))
+        with pytest.raises((NotSent, Rejected), match=str(status)):
+            ehr.send(payload())
 
 
 def test_a_token_is_kept_until_the_server_refuses_it_and_a_wrong_secret_is_tried_again():

@@ -85,6 +85,7 @@ def test_the_alert_rules_set_the_flag_but_an_old_study_is_never_critical(tmp_pat
     node.segmenter = PhantomLabels([small_phantom(0.0)])
     node.run(chest(left_fluid_mm=0.0))
     assert [observations(each)["19005-8"][2] for each in ris.messages] == ["AA", "A", "N"]
+    assert [b"||Alert: Left pleural effusion" in each for each in ris.blocks] == [True, False, False]
 
 
 def test_a_lost_acknowledgement_and_a_refusal_are_followed_by_the_same_bytes(node, ris):
