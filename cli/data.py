@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ import typer
 
 from pleura.cli.collection import collecting_rarely
 from pleura.cli.evaluate import DataSet
+from pleura.cli.options import Config, DataDir, configured, user_name
 from pleura.cli.terminal import refusing, say, show
 from pleura.train.table import Number, ReportTable
 
@@ -23,9 +25,15 @@ if TYPE_CHECKING:
     from pleura.train.importing import Imported, LabelMapping, Refused
     from pleura.train.importing.source_case import SourceCase
 
-data = typer.Typer(help="Import labelled scans, and list them.", no_args_is_help=True)
+data = typer.Typer(help="Import labelled scans or a node's reviewed studies, and list them.", no_args_is_help=True)
 MANIFEST = "cases.csv"
 PASSWORD_VARIABLE = "ORTHANC_PASSWORD"
+
+Out = Annotated[
+    Path, typer.Option("--out", "-o", metavar="DATASET", file_okay=False, help="The data set to make or add to.")
+]
+Collection = Annotated[str, typer.Option(help="The data's name, which goes into model cards.")]
+Licence = Annotated[str, typer.Option(help="The data's licence, which goes into model cards.")]
 
 
 class LabelledBy(StrEnum):
@@ -43,9 +51,7 @@ def import_data(
             metavar="SOURCE", help="A folder of DICOM, NIfTI, NRRD or pictures with their labels, or Orthanc's URL."
         ),
     ],
-    out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="DATASET", file_okay=False, help="The data set to make or add to.")
-    ],
+    out: Out,
     labels: Annotated[
         list[str] | None,
         typer.Option("--label", metavar="NAME=MEANING", help="Such as 2=left-lung, 'PE*=effusion' or 5=background."),
@@ -59,8 +65,8 @@ def import_data(
         LabelledBy | None,
         typer.Option(help="Who labelled pleural gas. A case in which none is drawn is then free of it."),
     ] = None,
-    collection: Annotated[str, typer.Option(help="The data's name, which goes into model cards.")] = "",
-    licence: Annotated[str, typer.Option(help="The data's licence, which goes into model cards.")] = "",
+    collection: Collection = "",
+    licence: Licence = "",
     manifest: Annotated[
         Path | None,
         typer.Option(
@@ -127,6 +133,41 @@ def import_data(
         if not imported:
             raise DataError("Nothing was imported.")
         say(f"Imported {imported} and refused {refused}. To see the data set: pleura data list {out}")
+
+
+@data.command("add-reviewed")
+def add_reviewed(
+    out: Out, collection: Collection = "", licence: Licence = "", config: Config = None, data_dir: DataDir = None
+) -> None:
+    """Add the studies that readers have accepted or corrected on this node to a data set, unless it has them."""
+    from pleura.node.intake.spool import Spool
+    from pleura.node.storage.database import Database
+    from pleura.node.storage.tables import Event
+    from pleura.train.dataset import DataError, Dataset
+    from pleura.train.importing import CaseMetadata, Imported, import_cases
+    from pleura.train.importing.reviewed import ReviewedStudies
+
+    def audited(outcomes: Iterable[Imported | Refused]) -> Iterator[Imported | Refused]:
+        for outcome in outcomes:
+            if isinstance(outcome, Imported):
+                with database.write() as session:
+                    job_id = studies.job_ids[outcome.origin]
+                    session.add(Event(job_id=job_id, kind="downloaded", detail="into a data set", actor=user_name()))
+            yield outcome
+
+    warnings.filterwarnings("ignore", module="pydicom")  # Its warnings quote values, names among them.
+    with configured(config, data_dir) as settings, closing(Database(settings)) as database, refusing():
+        dataset, source = Dataset(out), f"the node in {settings.data_dir.resolve()}"
+        studies = ReviewedStudies(database, Spool(settings), dataset, source)
+        outcomes = import_cases(studies.new_cases(), dataset, CaseMetadata("", collection, licence))
+        added, refused = _print_cases(_noted(audited(outcomes), out, source))
+        if outdated := ", ".join(studies.outdated_cases()):
+            advice = "delete their .json and .npz unless you may keep them"
+            say(f"The node has since withdrawn, erased or replaced the results of {outdated}; {advice}.", "yellow")
+        if refused and not added:
+            raise DataError("Nothing was added.")
+        summary = f"Added {added} and refused {refused}. To see the data set: pleura data list {out}"
+        say(summary if added else "The node has the images of no newly reviewed study.")
 
 
 def _find_in_orthanc(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pleura.nets.labels import Task
     from pleura.nets.registry import Registry
 
-models = typer.Typer(help="List, import, export, promote and roll back versions of the weights.", no_args_is_help=True)
+models = typer.Typer(help="List, import, export, try, promote and roll back the weights.", no_args_is_help=True)
 Version = Annotated[str, typer.Argument(metavar="VERSION")]
 
 
@@ -39,10 +39,12 @@ def list_versions() -> None:
         registry = Registry()
         cards = registry.cards()
         current = {_current_version(registry, task) for task in sorted({card.structure for card in cards})}
+        candidates = registry.candidates()
         rows: list[list[str | int]] = []
         for card in cards:
             marks = {
                 "current": card.version in current,
+                "candidate": card.version in candidates,
                 "shipped": registry.path(card.version).parent == SHIPPED,
                 "guided": card.guided,
                 "2D pictures": card.preprocessing.spacing_mm is None,
@@ -136,6 +138,38 @@ def export(
     with refusing():
         Registry().export(version, folder)
         say(f"Wrote {version} to {folder}. Others add it with `pleura models import`.")
+
+
+@models.command("try")
+def try_versions(
+    versions: Annotated[
+        list[str] | None, typer.Argument(metavar="VERSION...", help="At most one for each task.")
+    ] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="End the trial. Its figures stay.")] = False,
+) -> None:
+    """Have the node run these versions silently beside the current ones, for the Quality page to compare."""
+    from pleura.nets.model import load_network
+    from pleura.nets.registry import ModelError, Registry
+
+    if stop == bool(versions):
+        raise typer.BadParameter("Name the versions to try, or give --stop.")
+    with refusing():
+        registry = Registry()
+        if not versions:
+            registry.set_candidates([])
+            say("The node tries no candidate now.")
+            return
+        cards = {card.structure: card for card in map(registry.card, versions)}
+        if len(cards) < len(set(versions)):
+            raise ModelError("Two of these versions are for the same task; try one after the other.")
+        for card in cards.values():
+            if card.preprocessing.spacing_mm is None:
+                raise ModelError(f"{card.version} was trained on 2D pictures, so the node can't run it on CT.")
+            load_network(card, registry.weights(card.version))
+        if registry.select({task: card.version for task, card in cards.items()}) == registry.select({}):
+            raise ModelError("The node would run the same versions as it does now; name another.")
+        registry.set_candidates(versions)
+        say(f"The node now tries {' and '.join(versions)} whenever it is idle; see its Quality page.")
 
 
 @models.command()

@@ -88,3 +88,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: No series has come for {{ $value | humanizeDuration }}; check the routing in the PACS.
+
+      - alert: PleuraQualityShift
+        expr: pleura_quality_shift == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: 'The share of {{ $labels.measure }} has left its baseline; see the Quality page.'

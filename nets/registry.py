@@ -1,13 +1,14 @@
 """Versions of the weights: the shipped ones, and the user's in `PLEURA_MODELS_DIR`.
 
 A version is a folder with `weights.safetensors` and `card.json`, and never changes. Beside the folders, a file for
-each task, such as `lung.promoted`, lists its promotions. The last one is the current version.
+each task, such as `lung.promoted`, lists its promotions. The last one is the current version. The file
+`candidates` lists the versions that a node tries beside the current ones.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,6 +107,21 @@ class Registry:
         """What `Segmenter.load().versions` would be, without loading torch."""
         return {card.structure.value: card.version for card in self.select({})}
 
+    def candidates(self) -> list[str]:
+        return self._names_in("candidates")
+
+    def candidate_versions(self) -> dict[str, str]:
+        """As `current_versions`, with the candidates in their places. It is empty if that makes no difference."""
+        cards = list(map(self.card, self.candidates()))
+        if not cards:
+            return {}
+        chosen = self.select({card.structure: card.version for card in cards})
+        versions = {card.structure.value: card.version for card in chosen}
+        return {} if versions == self.current_versions() else versions
+
+    def set_candidates(self, versions: Sequence[str]) -> None:
+        self._store_names("candidates", versions)
+
     def add(self, card: Card, weights: bytes) -> Card:
         self.check_new_name(card.version)
         return write_version(self.folder / card.version, card, weights)
@@ -130,6 +146,8 @@ class Registry:
         promotions = self._promotions(card.structure)
         if promotions[-1:] != [version]:
             self._record(card.structure, [*promotions, version])
+        if version in (candidates := self.candidates()):
+            self.set_candidates([each for each in candidates if each != version])
         return card
 
     def rollback(self, task: Task) -> Card:
@@ -147,9 +165,15 @@ class Registry:
         return {card.parent.name: card.parent for root in (SHIPPED, self.folder) for card in root.glob(f"*/{CARD}")}
 
     def _promotions(self, task: Task) -> list[str]:
-        path = self.folder / f"{task}.promoted"
-        return path.read_text().split() if path.exists() else []
+        return self._names_in(f"{task}.promoted")
 
     def _record(self, task: Task, promotions: list[str]) -> None:
-        with replacing(self.folder / f"{task}.promoted") as file:
-            file.write("".join(f"{version}\n" for version in promotions).encode())
+        self._store_names(f"{task}.promoted", promotions)
+
+    def _names_in(self, file_name: str) -> list[str]:
+        path = self.folder / file_name
+        return path.read_text().split() if path.exists() else []
+
+    def _store_names(self, file_name: str, versions: Sequence[str]) -> None:
+        with replacing(self.folder / file_name) as file:
+            file.write("".join(f"{version}\n" for version in versions).encode())

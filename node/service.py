@@ -36,6 +36,7 @@ from pleura.node.storage.tables import Worker
 from pleura.node.web.app import make_app
 from pleura.node.web.server import WebServer
 from pleura.node.worker.supervisor import Supervisor
+from pleura.node.worker.trial_supervisor import TrialSupervisor
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class Node:
             for server in filter(None, [settings.syslog])
         ]
         self._probers = [Prober(check, database).thread for check in peer_checks(settings) if check.every_s]
-        self._supervisors = [Supervisor(settings, database, embedded=True) for _ in range(settings.workers.count)]
+        self._supervisors = _supervisors(settings, database, settings.workers.count, embedded=True)
 
     def start(self) -> None:
         heartbeats.end(self.database, Worker.embedded.is_(True), "the node was stopped without warning")
@@ -142,7 +143,7 @@ def running_workers(settings: Settings) -> Iterator[None]:
     """Run workers for a `pleura serve` that runs elsewhere, sharing its database and its spool."""
     Spool(settings)
     with closing(Database(settings)) as database:
-        supervisors = [Supervisor(settings, database, embedded=False) for _ in range(max(settings.workers.count, 1))]
+        supervisors = _supervisors(settings, database, max(settings.workers.count, 1), embedded=False)
         for supervisor in supervisors:
             supervisor.start()
         yield
@@ -150,6 +151,14 @@ def running_workers(settings: Settings) -> Iterator[None]:
             supervisor.drain(time.monotonic() + settings.drain_s)
         for supervisor in supervisors:
             supervisor.join()
+
+
+def _supervisors(
+    settings: Settings, database: Database, count: int, *, embedded: bool
+) -> list[Supervisor | TrialSupervisor]:
+    """One for each worker, and one for the candidate weights on any machine that has a worker."""
+    workers = [Supervisor(settings, database, embedded=embedded) for _ in range(count)]
+    return [*workers, TrialSupervisor(settings, database)] if workers else []
 
 
 def stop_request() -> threading.Event:

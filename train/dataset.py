@@ -53,10 +53,6 @@ class Scan:
     """None for a picture."""
 
 
-def patient_key(identity: str) -> str:
-    return hashlib.sha256(f"pleura patient {identity}".encode()).hexdigest()[:16]
-
-
 def fingerprint(cases: Iterable[Case]) -> str:
     """Changes with any image or label, and with what counts as labelled."""
     parts = sorted((case.sha256, sorted(case.labelled.items())) for case in cases)
@@ -68,10 +64,12 @@ class Dataset:
         self.folder = folder
 
     def cases(self) -> list[Case]:
-        cases = [self._case(path) for path in sorted(self.folder.glob("*.json"))]
-        if not cases:
+        if not (cases := self.cases_if_any()):
             raise DataError(f"{self.folder} holds no data set; make one with `pleura data import`.")
         return cases
+
+    def cases_if_any(self) -> list[Case]:
+        return [self._case(path) for path in sorted(self.folder.glob("*.json"))]
 
     def load(self, case: Case) -> Scan:
         path = self.folder / f"{case.id}.npz"

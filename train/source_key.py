@@ -33,14 +33,19 @@ class SourceKey:
         with open(self.path, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(json.dumps({"case": case.id, **facts}) + "\n")
 
-    def table(self, cases: Iterable[Case]) -> ReportTable:
-        """List those of `cases` that the key knows. It knows none if it is missing, or is another user's."""
+    def read(self) -> dict[str, dict[str, str]]:
+        """The facts of each case, by its ID. There are none if the key is missing, or is another user's."""
         known = {}
         with suppress(FileNotFoundError, PermissionError):
             for line in self.path.read_bytes().splitlines():
                 with suppress(ValueError):  # A crash cut this line short.
                     facts = json.loads(line)
                     known[facts["case"]] = facts
+        return known
+
+    def table(self, cases: Iterable[Case]) -> ReportTable:
+        """List those of `cases` that the key knows."""
+        known = self.read()
         found = [known[case.id] for case in cases if case.id in known]
         columns = [column for column in HEADINGS if column == "case" or any(facts.get(column) for facts in found)]
         return ReportTable(

@@ -192,6 +192,10 @@ class Spool:
     def images(self, series: str) -> list[Path]:
         return list((self.root / "series" / series).glob("images/*.dcm"))
 
+    def size_bytes(self, series: str) -> int:
+        """The size of a series' images and results."""
+        return sum(path.stat().st_size for path in (self.root / "series" / series).rglob("*") if path.is_file())
+
     def image(self, series: str, digest: str) -> Path:
         return self.root / "series" / series / "images" / f"{digest}.dcm"
 

@@ -15,6 +15,7 @@ that was set back.
 deletes a study or a patient.
 
 `review` stores a reader's acceptance or correction, and `waiting_segs` resumes the SEGs that had to wait.
+`trials` hands out the studies on which candidate weights are tried.
 
 Each step writes in transactions, and can safely be repeated after a crash.
 """

@@ -20,6 +20,12 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 3
 
 
+def is_busy(database: Database) -> bool:
+    """Whether any study is arriving, queued, being analysed, or yet to be published."""
+    unsettled = (Study.changed, Study.lease.is_not(None), Study.held)
+    return any(database.column(select(Study.id).where(condition).limit(1)) for condition in unsettled)
+
+
 def queue_studies(database: Database, queue: Queue, settings: Settings, moment: datetime) -> None:
     """Lease and queue the changed studies whose images have paused. All images up to `moment` must be indexed."""
     lull = Study.received_at <= moment - timedelta(seconds=settings.analysis.lull_s)

@@ -10,7 +10,7 @@ from pleura.node.intake.spool import Arrival
 from pleura.node.results.unchanged import is_unchanged_result
 from pleura.node.series import read_header
 from pleura.node.series.attributes import Attributes, printable_text
-from pleura.node.series.header_values import series_values, study_values
+from pleura.node.series.header_values import scanner_name, series_values, study_values
 from pleura.node.series.identity import SeriesIdentity, is_uid
 
 POSITION_KEYWORDS = ("ImagePositionPatient", "ImageOrientationPatient", "AcquisitionNumber", "InstanceNumber")
@@ -45,6 +45,7 @@ def identify(arrival: Arrival) -> ReceivedImage:
         header, own_result = Dataset(), False
 
     study, series = study_values(header), series_values(header)
+    series["scanner"] = scanner_name(header)
     # Files that can't be read have nothing to group them by but their sender and the day.
     key = SeriesIdentity.of(header, Attributes.of(header), "" if header else f"{arrival.sender} {date.today()}")
     study["identity"] = digest(*key.study)

@@ -123,3 +123,12 @@ def _compare(earlier: Instance, new: Instance) -> Change:
         return Change.UNUSABLE if earlier.fingerprint else Change.REWRITTEN
     # A file that was deleted or lost without a fingerprint leaves only its position to compare.
     return Change.REWRITTEN if earlier.fingerprint is None and new.identity == earlier.identity else Change.CORRECTED
+
+
+def corrected_since(database: Database, published: Job) -> set[str]:
+    """Return the UIDs of the images whose pixels or geometry now differ from those that the job read."""
+    images = select(Instance.uid, Instance.fingerprint)
+    with database.read() as session:
+        replaced = session.execute(images.where(Instance.read_by(published), ~Instance.current())).all()
+        current = session.execute(images.where(Instance.series_id == published.series_id, Instance.current())).all()
+    return {uid for uid, _ in set(replaced) - set(current)}

@@ -70,6 +70,7 @@ def finish(session: Session, job: Job, state: State, reason: str) -> None:
     job.state, job.reason = state, reason
     job.requested &= state is State.FAILED  # A failed job has not met the request, which holds until it is retried.
     job.finished_at = job.series.idle_since = now()
+    job.series.kept_bytes = None
     if not job.published_at:
         job.result = job.folder = job.replaces_id = None
         if state is not State.FAILED:  # Later images reopen the job, and the networks must then draw.

@@ -18,6 +18,7 @@ from pleura.node.search.course import Courses
 from pleura.node.search.queries import index_result
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
+from pleura.node.storage.quality import update_quality
 from pleura.node.storage.tables import Job, Series, State, Study, now
 
 log = logging.getLogger(__name__)
@@ -59,6 +60,7 @@ def publish_outcomes(database: Database, settings: Settings, moment: datetime, l
                     _publish(session, job, settings)
                 elif job.next_state:
                     finish(session, job, job.next_state, job.reason)
+        update_quality(session, [study.id for study in studies])
     return len(studies)
 
 

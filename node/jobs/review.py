@@ -14,6 +14,7 @@ from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs.actions import IMAGES_DELETED, Declined, checked_reason, has_images
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
+from pleura.node.storage.quality import update_quality
 from pleura.node.storage.tables import OPEN, Correction, Job, now
 
 LONGEST_REASON = 200
@@ -53,6 +54,7 @@ def accept(session: Session, job: Job, reader: str | None, actor: str) -> None:
         job.accepted_at, job.accepted_by = now(), reader
     job.record("accepted", actor=actor)
     update_deliveries(session, job)
+    update_quality(session, [job.series.study_id])
 
 
 def correct(

@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable
 
-from sqlalchemy import select
-
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs import erasure, fetching, recovery
 from pleura.node.jobs.comparisons import update_comparisons
-from pleura.node.jobs.dispatch import queue_studies, recover_leases
+from pleura.node.jobs.dispatch import is_busy, queue_studies, recover_leases
 from pleura.node.jobs.indexing import index_arrivals
 from pleura.node.jobs.publishing import publish_outcomes
 from pleura.node.jobs.queue import Queue
@@ -17,7 +15,7 @@ from pleura.node.jobs.waiting_segs import resume_waiting_segs
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.storage.lock import locked_spool
-from pleura.node.storage.tables import Study, now
+from pleura.node.storage.tables import now
 
 BUSY_PAUSE_S, IDLE_PAUSE_S, MAINTENANCE_EVERY_S, EXPIRY_EVERY_S = 0.05, 1, 2, 3600
 
@@ -37,9 +35,7 @@ class Scheduler:
             if not self._advance():
                 return 0
         time.sleep(BUSY_PAUSE_S)  # Each image wakes this thread; let a few gather for one transaction.
-        unsettled = (Study.changed, Study.lease.is_not(None), Study.held)
-        is_busy = any(self._database.column(select(Study.id).where(condition).limit(1)) for condition in unsettled)
-        return BUSY_PAUSE_S if is_busy else IDLE_PAUSE_S
+        return BUSY_PAUSE_S if is_busy(self._database) else IDLE_PAUSE_S
 
     def _advance(self) -> bool:
         """Run each step once. Return False if the round ended early, and the next must follow at once."""

@@ -11,6 +11,7 @@ from pleura.node.jobs.actions import Declined, checked_reason
 from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import finish, newest_job, notify
+from pleura.node.storage.quality import update_quality
 from pleura.node.storage.tables import OPEN, Job, State, now
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def withdraw(session: Session, job: Job, reason: str, actor: str) -> None:
     update_deliveries(session, job)
     notify(session, job, "withdrawn")
     _stop_replacement(session, job)
+    update_quality(session, [job.series.study_id])
 
 
 def _stop_replacement(session: Session, job: Job) -> None:

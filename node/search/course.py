@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import exists, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from pleura.node.findings import Findings, PriorMethod, Status, StudyTime, Visit, with_change
 from pleura.node.findings.change import differs_materially
@@ -19,7 +19,7 @@ from pleura.node.findings.impression import impression
 from pleura.node.grouping import grouped
 from pleura.node.search import patients
 from pleura.node.search.patients import Patient
-from pleura.node.search.queries import current_results
+from pleura.node.search.queries import current_results, is_reviewed
 from pleura.node.series.identity import is_placeholder
 from pleura.node.storage.tables import Job, Series, Study
 
@@ -63,10 +63,7 @@ class Courses:
     """The courses of some patients, read in one query."""
 
     def __init__(self, session: Session, patient_ids: Iterable[str]) -> None:
-        restated = aliased(Job)
-        was_accepted = exists().where(restated.id == Job.restates_id, restated.accepted_at.is_not(None))
-        is_reviewed = Job.accepted_at.is_not(None) | Job.correction_id.is_not(None) | was_accepted
-        columns = Job.id, Study.id, Job.result, Job.measured_again, is_reviewed, *patients.COLUMNS
+        columns = Job.id, Study.id, Job.result, Job.measured_again, is_reviewed(), *patients.COLUMNS
         wanted = {each for each in patient_ids if not is_placeholder(each)}
         query = current_results().with_only_columns(*columns).where(Study.patient_id.in_(wanted))
         rows: Iterable[Any] = session.execute(query.order_by(Study.id, Job.id))

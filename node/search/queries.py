@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import ColumnElement, Select, select, update
 from sqlalchemy.orm import Session, aliased, contains_eager, joinedload
 
 from pleura.node.findings import Findings, sizes
@@ -95,8 +95,18 @@ def duplicates_in_upload(session: Session, upload: str) -> list[bool]:
 
 def current_results() -> Select[Job]:
     """Build the query for the jobs whose results are published, and neither replaced nor withdrawn."""
-    stands = Job.published_at.is_not(None), Job.replaced_by_id.is_(None), Job.withdrawn_at.is_(None)
-    return select(Job).join(Series).join(Study).where(*stands)
+    return select(Job).join(Series).join(Study).where(result_stands())
+
+
+def result_stands() -> ColumnElement[bool]:
+    return Job.published_at.is_not(None) & Job.replaced_by_id.is_(None) & Job.withdrawn_at.is_(None)
+
+
+def is_reviewed() -> ColumnElement[bool]:
+    """The condition for a job whose outlines a reader corrected or accepted, perhaps in a result that it restates."""
+    restated = aliased(Job)
+    was_accepted = select(restated.id).where(restated.id == Job.restates_id, restated.accepted_at.is_not(None)).exists()
+    return Job.accepted_at.is_not(None) | Job.correction_id.is_not(None) | was_accepted
 
 
 def index_result(session: Session, job: Job) -> None:

@@ -35,3 +35,11 @@ def study_values(header: Dataset) -> dict[str, str]:
 
 def series_values(header: Dataset) -> dict[str, str]:
     return {column: printable_text(header, keyword) for column, keyword in SERIES_KEYWORDS.items()}
+
+
+def scanner_name(header: Dataset) -> str:
+    """Such as "SIEMENS SOMATOM Force (CT2)". It is empty if the header names no scanner."""
+    maker, model, station = (
+        printable_text(header, each) for each in ("Manufacturer", "ManufacturerModelName", "StationName")
+    )
+    return " ".join(filter(None, [maker, model, station and f"({station})"]))

@@ -35,7 +35,12 @@ class SpoolSettings(Section):
     min_free_gb: float = Field(default=2, ge=0)
     max_object_mb: float = Field(default=2048, gt=0)
     keep_images_hours: float = Field(default=72, ge=0, le=876_000)
+    keep_reviewed_gb: float = Field(default=20, ge=0, le=1e9)
     keep_findings_days: int | None = Field(default=None, ge=1, le=36_500)
+
+    @property
+    def keep_reviewed_bytes(self) -> int:
+        return round(self.keep_reviewed_gb * 2**30)
 
 
 class AnalysisSettings(Section):

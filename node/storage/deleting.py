@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Select, delete, select, update
 from sqlalchemy.orm import Session
 
+from pleura.node.storage.quality import uncount
 from pleura.node.storage.tables import Base, Event, Fetch, Job, Series, Study
 
 ROWS_AT_ONCE = 5000
@@ -12,6 +13,7 @@ ROWS_AT_ONCE = 5000
 
 def delete_studies(session: Session, study_ids: Collection[int]) -> None:
     """Delete the studies, their series and jobs, and what refers to those. Other studies only lose their references."""
+    uncount(session, study_ids)
     series = select(Series.id).where(Series.study_id.in_(study_ids))
     jobs = select(Job.id).where(Job.series_id.in_(series))
     uids = _own_uids(session, study_ids)

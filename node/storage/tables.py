@@ -22,6 +22,7 @@ from sqlalchemy import (
     MetaData,
     Text,
     TypeDecorator,
+    UniqueConstraint,
     event,
     false,
     func,
@@ -152,6 +153,8 @@ class Study(Base):
     """When a result of its patient last came or went. It is None once its comparison has been checked since."""
     prior_search_at: Mapped[datetime | None] = mapped_column(index=True)
     """When the archives are next to be searched for its prior, or None."""
+    models: Mapped[str] = mapped_column(default="", server_default="")
+    """The versions of the worker that last took it, since a refused job has no result to name them."""
 
 
 class Series(Base):
@@ -164,6 +167,8 @@ class Series(Base):
     number: Mapped[str]
     description: Mapped[str]
     modality: Mapped[str]
+    scanner: Mapped[str] = mapped_column(default="", server_default="")
+    """The manufacturer, the model and the station's name. It is empty in the rows of earlier releases."""
     sender: Mapped[str]
     uploaded: Mapped[bool] = mapped_column(default=False, server_default=false())
     """Its images came only by upload, and not from a scanner or an archive, so the PACS may not have them."""
@@ -174,11 +179,18 @@ class Series(Base):
     received_at: Mapped[datetime] = mapped_column(default=now)
     idle_since: Mapped[datetime | None] = mapped_column(index=True)
     """When the series' files were last received or used. It is None once they are deleted."""
+    kept_bytes: Mapped[int | None]
+    """The size of its files, while they are kept past their time because a reader has reviewed its result."""
     refiled_as_id: Mapped[int | None] = mapped_column(ForeignKey("series.id"), index=True)
     """The series as which the same images came again, under another patient ID or name."""
 
     study: Mapped[Study] = relationship()
     instances: WriteOnlyMapped["Instance"] = relationship()
+
+    @classmethod
+    def has_files(cls) -> ColumnElement[bool]:
+        """The condition for the few series that are in the spool. SQLite would use no index for IS NOT NULL."""
+        return cls.idle_since.between(datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 
 
 class Instance(Base):
@@ -362,6 +374,77 @@ def _add_search_entry(_: Any, connection: Connection, job: Job) -> None:
     study = job.series.study
     words = search_text(study.patient_name, [study.accession, study.patient_id, *job.series.description.split()])
     connection.execute(insert(SearchEntry).values(id=job.id, words=words, study_date=study.date))
+
+
+class QualityGrouping(Base):
+    """The columns by which the Quality page groups studies."""
+
+    __abstract__ = True
+
+    month: Mapped[str]
+    """As YYYY-MM."""
+    scanner: Mapped[str]
+    models: Mapped[str]
+    """The versions, sorted and with spaces between them."""
+    is_live: Mapped[bool]
+
+
+class QualityEntry(QualityGrouping):
+    """What one study adds to the `QualityCounts`. A volume is the fluid's, and None for a side that is not assessed."""
+
+    __tablename__ = "quality_entries"
+
+    id: Mapped[int] = mapped_column(ForeignKey("studies.id"), primary_key=True, autoincrement=False)
+    job_id: Mapped[int | None] = mapped_column(index=True)
+    """The job in which the networks drew the study's result. It is None if the study was refused."""
+    review: Mapped[Review]
+    """Here a correction counts as corrected even once it is accepted."""
+    right_ml: Mapped[float | None] = mapped_column(Double)
+    left_ml: Mapped[float | None] = mapped_column(Double)
+    reader_right_ml: Mapped[float | None] = mapped_column(Double)
+    reader_left_ml: Mapped[float | None] = mapped_column(Double)
+
+
+class QualityCounts(QualityGrouping):
+    """The sums over the entries of one group. `node.quality.schema` says what each is."""
+
+    __tablename__ = "quality_counts"
+    __table_args__ = (UniqueConstraint("month", "scanner", "models", "is_live"),)
+
+    studies: Mapped[int]
+    refused: Mapped[int]
+    with_fluid: Mapped[int]
+    not_assessed: Mapped[int]
+    accepted: Mapped[int]
+    corrected: Mapped[int]
+    corrected_sides: Mapped[int]
+    error_ml: Mapped[float] = mapped_column(Double)
+    absolute_error_ml: Mapped[float] = mapped_column(Double)
+
+
+class TrialState(StrEnum):
+    RUNNING = "running"
+    DONE = "done"
+    REFUSED = "refused"
+    """With the candidate's outlines, the node would have refused the series."""
+    FAILED = "failed"
+
+
+class Trial(Base):
+    """One run of candidate weights on the images of a job. Its volumes are as in `QualityEntry`."""
+
+    __tablename__ = "trials"
+    __table_args__ = (UniqueConstraint("job_id", "models"),)
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"))
+    models: Mapped[str]
+    state: Mapped[TrialState] = mapped_column(default=TrialState.RUNNING)
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    error: Mapped[str] = mapped_column(default="")
+    is_seen: Mapped[bool] = mapped_column(default=False)
+    """One of the versions in which the candidate differs from the job's weights was trained on the patient."""
+    right_ml: Mapped[float | None] = mapped_column(Double)
+    left_ml: Mapped[float | None] = mapped_column(Double)
 
 
 class Transfer(Base):

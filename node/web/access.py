@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 
 from pleura.node.settings.http import Role
 
-LINKABLE = re.compile(r"/|/jobs/\d+|/health|/docs")
+LINKABLE = re.compile(r"/|/jobs/\d+|/quality|/health|/docs")
 """The pages that another site may link to, and that signing in may lead on to."""
 
 Right = Literal["send", "monitor", "view", "review", "operate"]

@@ -12,7 +12,20 @@ from starlette.types import ASGIApp
 from pleura.node.intake.spool import Spool
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
-from pleura.node.web import api, audit_api, errors, monitoring, pages, prior, records, review, sign_in, stow, uploads
+from pleura.node.web import (
+    api,
+    audit_api,
+    errors,
+    monitoring,
+    pages,
+    prior,
+    quality,
+    records,
+    review,
+    sign_in,
+    stow,
+    uploads,
+)
 from pleura.node.web.guard import Guard
 from pleura.node.web.openapi import describe
 from pleura.node.web.site import Site
@@ -31,7 +44,7 @@ def make_app(settings: Settings, spool: Spool, database: Database, troubles: Cal
         telemetry={"exclude": lambda _: True},  # A trace would hold the URL, and so a script's search.
     )
     app.state.site = site = Site(settings, spool, database, troubles)
-    for module in (api, records, review, uploads, stow, monitoring, audit_api, pages, prior, sign_in):
+    for module in (api, records, review, uploads, stow, monitoring, quality, audit_api, pages, prior, sign_in):
         app.include_router(module.router)
     if settings.http.oidc:
         from pleura.node.web.oidc import add_single_sign_on  # Authlib takes a while to import.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -13,6 +14,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy.exc import DBAPIError
 
 from pleura.node.health.schema import Area, Health
+from pleura.node.quality.schema import Quality
 from pleura.node.web.access import Monitor
 from pleura.node.web.site import Here, Site
 
@@ -53,6 +55,7 @@ class _Gauges(Collector):
             yield from _of_workers(found)
             yield from _of_peers(found)
             yield from _of_senders(found)
+            yield from _of_quality(self._site.quality())
 
 
 def _of_node(found: Health) -> Iterator[Metric]:
@@ -103,6 +106,32 @@ def _of_senders(found: Health) -> Iterator[Metric]:
     yield _gauge("sender_last_heard_timestamp_seconds", "When its latest image came.", heard)
     silent = [(labels, each["silent"]) for labels, each in senders]
     yield _gauge("sender_silent", "1 while a regular sender's pause is far longer than usual.", silent)
+
+
+def _of_quality(found: Quality) -> Iterator[Metric]:
+    """The report bounds each list, and so the labels."""
+    lists = {"month": found["months"], "scanner": found["scanners"], "models": found["models"]}
+    groups: list[tuple[dict[str, str], Any]] = [
+        ({"by": by, "group": each["name"]}, each) for by, listed in lists.items() for each in listed
+    ]
+    for name, meaning in {
+        "studies": "CT studies with a result or a refusal.",
+        "refused": "Studies that were refused.",
+        "with_fluid": "Results in which the networks found fluid.",
+        "not_assessed": "Results with a side that the networks did not assess.",
+        "accepted": "Results that a reader accepted as they were.",
+        "corrected": "Results that a reader corrected.",
+        "corrected_sides": "Sides on which a reader changed the fluid's volume.",
+        "mean_error_ml": "The networks' volume less the reader's, over those sides.",
+        "mean_absolute_error_ml": "The same without its sign.",
+    }.items():
+        yield _gauge(f"quality_{name}", meaning, [(labels, each[name]) for labels, each in groups])
+    shifted = {(each["measure"], each["scanner"] or "") for each in found["shifts"] if each["is_recent"]}
+    shifts = [({"measure": measure, "scanner": scanner}, 1) for measure, scanner in sorted(shifted)]
+    yield _gauge("quality_shift", "1 while this month or the last differs from the site's baseline.", shifts)
+    yield _gauge(
+        "reviewed_kept_bytes", "Reviewed series that are kept past their time.", [({}, found["kept"]["size_bytes"])]
+    )
 
 
 def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], float | None]]) -> Metric:

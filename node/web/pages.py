@@ -43,7 +43,7 @@ def jobs_page(site: Here, caller: Viewer, asked: Annotated[PageRequest, Query()]
     tabs = dict(TABS)
     if sorted(asked.state) not in map(sorted, TABS.values()):  # A link asked for these, and the page must show that.
         tabs[", ".join(asked.state).replace("_", " ").capitalize()] = tuple(asked.state)
-    return _page("jobs.html", site, caller, asked=asked, tabs=tabs, **values, **found)
+    return render_page("jobs.html", site, caller, asked=asked, tabs=tabs, **values, **found)
 
 
 @router.post("/", dependencies=ONLY_A_FORM)
@@ -75,7 +75,7 @@ def job_page(site: Here, caller: Viewer, job_id: JobId) -> Response:
         link = _viewer_link(site, job)
     shown = {each["id"] for each in related} | {each.job_id for each in history}
     site.audit.listed(sorted(shown - {job_id}), caller.actor)
-    return _page("job.html", site, caller, related=related, chart=Chart.of(history), viewer_link=link, **values)
+    return render_page("job.html", site, caller, related=related, chart=Chart.of(history), viewer_link=link, **values)
 
 
 @router.get("/health")
@@ -86,7 +86,7 @@ def health_page(site: Here, caller: Monitor) -> Response:
 
 @router.get("/docs")
 def api_page(request: Request, site: Here) -> Response:
-    return _page("api.html", site, request.state.caller, api=request.app.openapi())
+    return render_page("api.html", site, request.state.caller, api=request.app.openapi())
 
 
 def _around_list(session: Session, asked: PageRequest, found: JobList) -> dict[str, Any]:
@@ -108,6 +108,6 @@ def _viewer_link(site: Site, job: Job) -> str | None:
     return site.settings.http.viewer_link(study_uid=study.uid, series_uid=series.uid, accession=study.accession)
 
 
-def _page(template: str, site: Site, caller: Caller, **values: Any) -> Response:
+def render_page(template: str, site: Site, caller: Caller, **values: Any) -> Response:
     problems = site.problems() if caller.may("monitor") else None
     return render(template, visitor=caller, settings=site.settings, problems=problems, **values)

@@ -9,6 +9,8 @@ from sqlalchemy.exc import DBAPIError
 from pleura.node.health import problems, report
 from pleura.node.health.schema import Health, HealthProblem
 from pleura.node.intake.spool import Spool
+from pleura.node.quality.report import MONTHS, quality_report
+from pleura.node.quality.schema import Quality
 from pleura.node.settings import Settings
 from pleura.node.storage.database import Database
 from pleura.node.web.audit import Audit
@@ -28,6 +30,10 @@ class Site:
     def health(self) -> Health:
         with self.database.read() as session:
             return report.examine(session, self.settings, self.spool, self.troubles())
+
+    def quality(self, months: int = MONTHS, scanner: str | None = None) -> Quality:
+        with self.database.read() as session:
+            return quality_report(session, self.settings, months, scanner)
 
     def problems(self) -> list[HealthProblem]:
         troubles = self.troubles()

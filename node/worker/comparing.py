@@ -30,7 +30,7 @@ def measure_prior_again(
     compared = with_change(findings, lease.priors(models), when=when, models=models)
     with lease.database.read() as session:
         prior = course.prior_to_measure_again(session, compared, models)
-    if not prior or not (series := MeasuredSeries(lease, prior)).has_images:
+    if not prior or not (series := MeasuredSeries(lease.database, lease.spool, prior)).has_images:
         return
     try:
         again = _findings_of(series, segmenter, lambda _: lease.check_no_new_images(job))

@@ -20,7 +20,7 @@ from pleura.node.jobs import refiling
 from pleura.node.jobs.identify import digest
 from pleura.node.jobs.lifecycle import active_destinations, open_jobs
 from pleura.node.results.thumbnails import Thumbnail
-from pleura.node.search.course import Courses
+from pleura.node.search.course import Courses, models_key
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.storage.database import Database
@@ -79,6 +79,7 @@ class StudyLease:
         """Load `jobs` and `published`. `models` holds the versions of the weights that the worker will use."""
         with self._write() as (session, study):
             study.changed = study.held = False
+            study.models = models_key(models)
             self.jobs = [self._snapshot(session, job, models) for job in open_jobs(session, study)]
             published = current_results().where(Study.id == study.id).order_by(Job.id.desc())
             self.published = list(session.scalars(published))
@@ -95,14 +96,6 @@ class StudyLease:
     def check_no_new_images(self, job: OpenJob) -> None:
         if self.database.column(select(Job.instance_count).filter_by(id=job.row.id))[0] != job.row.instance_count:
             raise Superseded
-
-    def corrected_since(self, published: Job) -> set[str]:
-        """Return the UIDs of the images whose pixels or geometry now differ from those that the job read."""
-        images = select(Instance.uid, Instance.fingerprint)
-        with self.database.read() as session:
-            replaced = session.execute(images.where(Instance.read_by(published), ~Instance.current())).all()
-            current = session.execute(images.where(Instance.series_id == published.series_id, Instance.current())).all()
-        return {uid for uid, _ in set(replaced) - set(current)}
 
     def store_fingerprints(self, job: OpenJob, fingerprints: Mapping[Path, str]) -> None:
         """Store the fingerprints of the job's files, which outlast them, so that a later correction is recognised."""

@@ -17,14 +17,16 @@ from pleura.node.findings.correction import LABEL_OF, corrected_labels, redraw
 from pleura.node.findings.outlines import Outlines
 from pleura.node.findings.record import CorrectedSegment
 from pleura.node.intake.checksums import DamagedResult, check_result, damaged_images
+from pleura.node.intake.spool import Spool
 from pleura.node.jobs.actions import IMAGES_DELETED
 from pleura.node.jobs.identify import digest
+from pleura.node.jobs.instances import corrected_since
 from pleura.node.masks.drawn_seg import DrawnSeg
 from pleura.node.refusal import Refusal
 from pleura.node.series import Candidate, PassedOver, discover
+from pleura.node.storage.database import Database
 from pleura.node.storage.tables import Correction, Instance, Job, Series
 from pleura.node.worker.inference import CheckedSegmenter
-from pleura.node.worker.lease import StudyLease
 
 LABELS_FILE = "labels.npz"
 """The file in a result's folder that holds its whole label map, with the labels that no SEG shows."""
@@ -50,15 +52,16 @@ class Remeasured:
 class MeasuredSeries:
     """The images that a published result was made from, without any that joined its series later."""
 
-    def __init__(self, lease: StudyLease, result: Job) -> None:
-        self._lease, self.result = lease, result
-        with lease.database.read() as session:
+    def __init__(self, database: Database, spool: Spool, result: Job) -> None:
+        self._database, self._spool, self.result = database, spool, result
+        with database.read() as session:
             correction = session.get(Correction, result.correction_id) if result.correction_id else None
-            self._original = session.get_one(Job, correction.original_id if correction else result.id)
+            self.original = session.get_one(Job, correction.original_id if correction else result.id)
+            """The job with the networks' own result."""
             self._series = session.get_one(Series, result.series_id)
             files = select(Instance.id, Instance.uid, Instance.digest).filter_by(series_id=result.series_id)
             measured = set(
-                session.scalars(files.where(Instance.read_by(self._original)).with_only_columns(Instance.uid))
+                session.scalars(files.where(Instance.read_by(self.original)).with_only_columns(Instance.uid))
             )
             current = session.execute(files.where(Instance.current())).all()
         self._files = [each for each in current if each.uid in measured]
@@ -78,13 +81,13 @@ class MeasuredSeries:
         """Raises `Refusal` or `DamagedImages`."""
         if not self.has_images:
             raise Refusal(IMAGES_DELETED)
-        paths = sorted(self._lease.spool.image(self._series.identity, each.digest) for each in self._files)
+        paths = sorted(self._spool.image(self._series.identity, each.digest) for each in self._files)
         if damaged := damaged_images(paths):
             raise DamagedImages(DAMAGED.format(len(damaged), len(paths)))
-        corrected = self._lease.corrected_since(self._original)
+        corrected = corrected_since(self._database, self.original)
         for each in discover(paths, allow_children=True, raise_io_errors=True).candidates:
             is_unchanged = corrected.isdisjoint(image.sop_instance_uid for image in each.images)
-            if is_unchanged and sources_of(each) == self._original.sources:
+            if is_unchanged and sources_of(each) == self.original.sources:
                 return each
         raise Refusal(IMAGES_CHANGED.format(self.result.id))
 
@@ -94,6 +97,14 @@ class MeasuredSeries:
             return result.outline_checksums or {}
         labels, segments = DrawnSeg(seg).labels(self.candidate.grid, lambda: self.candidate.load().volume)
         return Outlines.of(labels).checksums(segments)
+
+    def shown_labels(self, result: Job) -> LabelMap | None:
+        """Return the outlines that one of the series' results shows, or None if its files are gone."""
+        if stored := self._file(result, LABELS_FILE):
+            labels = Outlines.from_bytes(stored.read_bytes()).labels()
+            return Findings.from_json(result.result or {}).keep_reported(labels)
+        seg = self._file(result, "seg.dcm")  # Earlier releases stored no label map.
+        return DrawnSeg(seg).labels(self.candidate.grid, lambda: self.candidate.load().volume)[0] if seg else None
 
     def measure(self, segmenter: CheckedSegmenter, correction: Correction | None = None) -> Remeasured:
         """Measure the result's outlines, with `correction` applied to them. Raises `Refusal` or `DamagedImages`.
@@ -111,7 +122,7 @@ class MeasuredSeries:
             if not result.correction_id:
                 models.update(segmenter.versions)
                 return segmenter(volume, lambda _: None)
-            with self._lease.database.read() as session:
+            with self._database.read() as session:
                 earlier = session.get_one(Correction, result.correction_id)
                 corrected = session.get_one(Job, earlier.corrected_id)
             return self._redrawn(labels_of(corrected, volume), earlier, _corrections_in(result))
@@ -145,13 +156,13 @@ class MeasuredSeries:
         return labels
 
     def _outlines(self, correction: Correction) -> Outlines:
-        (stored,) = self._lease.database.column(select(Correction.outlines).filter_by(id=correction.id))
+        (stored,) = self._database.column(select(Correction.outlines).filter_by(id=correction.id))
         return Outlines.from_bytes(stored)
 
     def _file(self, result: Job, name: str) -> Path | None:
         if result.folder:
             with suppress(DamagedResult):
-                check_result(path := self._lease.spool.results(self._series.identity, result.folder) / name)
+                check_result(path := self._spool.results(self._series.identity, result.folder) / name)
                 return path
         return None
 

@@ -130,7 +130,7 @@ class _ReceivedSeg:
             raise Refusal(f"The SEG was drawn on another series than that of the result, in job {own[0].id}.")
         if len(fitting) > 1:
             raise Refusal("The SEG fits several of the node's results; it must refer to one series of one patient.")
-        measured = MeasuredSeries(self._lease, fitting[0])
+        measured = MeasuredSeries(self._lease.database, self._lease.spool, fitting[0])
         if not measured.has_images:
             raise _MustWait(BEING_FETCHED if is_being_fetched else NEEDS_IMAGES)
         return measured

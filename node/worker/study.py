@@ -11,6 +11,7 @@ from pleura.node.findings import Findings, StudyTime
 from pleura.node.findings.outlines import Outlines
 from pleura.node.intake.checksums import damaged_images, record_checksums
 from pleura.node.jobs.identify import digest
+from pleura.node.jobs.instances import corrected_since
 from pleura.node.jobs.waiting_segs import MODALITY
 from pleura.node.refusal import Refusal
 from pleura.node.results import write_results
@@ -98,7 +99,11 @@ class StudyProcessor:
         self._start_work_on(job)
         replaced = {outcome.replaces_id for outcome in self._outcomes.values()}
         own = [each for each in self._lease.published if each.series_id == job.series.id and each.id not in replaced]
-        if own and (document := own[0].result) and MeasuredSeries(self._lease, own[0]).has_label_map:
+        if (
+            own
+            and (document := own[0].result)
+            and MeasuredSeries(self._lease.database, self._lease.spool, own[0]).has_label_map
+        ):
             findings, when = Findings.from_json(document), StudyTime.of(document)
             measure_prior_again(self._lease, self._segmenter, job, findings, when, document["models"])
             if notes := restatement_notes(self._lease, job, own[0]):
@@ -110,7 +115,7 @@ class StudyProcessor:
         self, job: OpenJob, result: Job, correction: Correction | None = None, notes: Sequence[str] = ()
     ) -> None:
         """Give the job a result with the outlines of an earlier one, which it replaces."""
-        measured = MeasuredSeries(self._lease, result)
+        measured = MeasuredSeries(self._lease.database, self._lease.spool, result)
         job = replace(job, last_instance_id=measured.last_instance_id)
         try:
             again = measured.measure(self._segmenter, correction)
@@ -189,7 +194,7 @@ class StudyProcessor:
 
     def _as_published(self, published: Job) -> PublishedResult:
         own = [each for each, job in self._job_of.items() if job.series.id == published.series_id]
-        corrected = self._lease.corrected_since(published)
+        corrected = corrected_since(self._lease.database, published)
         unchanged = [each for each in own if corrected.isdisjoint(image.sop_instance_uid for image in each.images)]
         has_grown = bool(own) and published.sources not in {sources_of(each) for each in unchanged}
         findings = Findings.from_json(published.result or {})

@@ -106,10 +106,7 @@ def _work(
     why_not_started: "Array[c_char]",
     log_level: int,
 ) -> None:
-    os.nice(NICENESS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the supervisor acts on it.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    configure_logging(log_level)
+    prepare_process(log_level)
     from pleura.nets.device import DeviceError  # Only this process imports torch.
     from pleura.node.worker.process import AnalysisWorker
 
@@ -123,6 +120,14 @@ def _work(
         cause = f"it raised {type(error).__name__}; see its log"
     why_not_started.value = cause.encode()[: CAUSE_BYTES - 1]
     os._exit(1)  # The queue's threads may have started, and would keep the process alive.
+
+
+def prepare_process(log_level: int) -> None:
+    """Set up a new process that is to run the networks."""
+    os.nice(NICENESS)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the supervisor acts on it.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    configure_logging(log_level)
 
 
 def _end_with_parent() -> None:

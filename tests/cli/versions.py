@@ -12,11 +12,12 @@ from pleura.nets.architectures import build, describe
 from pleura.nets.card import Preprocessing
 from pleura.nets.labels import Structure, Task
 from pleura.nets.model import load_network
+from pleura.nets.patient_keys import patient_key
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import Registry
 from pleura.nets.segmenter import Segmenter
 from pleura.nets.volume import Volume
-from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+from pleura.train.dataset import Case, Dataset, Labeller, Scan
 
 COARSE = {"shape": (32, 48, 60), "spacing_mm": (9.0, 6.0, 6.0)}
 

@@ -13,9 +13,10 @@ from typer.testing import CliRunner
 
 from pleura.cli import app
 from pleura.nets.labels import Structure
+from pleura.nets.patient_keys import patient_key
 from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import Registry
-from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+from pleura.train.dataset import Case, Dataset, Labeller, Scan
 from pleura.train.recipe import read_recipe
 from pleura.train.run import Run
 from tests.programs import wait_for

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pleura.nets.labels import Structure
+from pleura.nets.patient_keys import patient_key
 from pleura.node.findings.columns import STUDY_COLUMNS
 from pleura.node.masks.placement import Mask
 from pleura.node.refusal import Refusal
@@ -17,7 +18,6 @@ from pleura.node.series import Candidate, Discovery, discover
 from pleura.node.series.dicom_file import read_header
 from pleura.node.series.header_values import study_values
 from pleura.train.importing.annotation import MODALITIES, Annotation
-from pleura.train.importing.importer import patient_key_of
 from pleura.train.importing.names import LabelMapping
 from pleura.train.importing.source_case import PAINT_ORDER, LabelledImage, MaskSet, Refused, SourceCase
 
@@ -53,16 +53,22 @@ def match(
         if not origins:
             yield Refused(on_it[0].origin, "It is pleura's own result; correct it in a viewer and save that as new.")
             continue
-        header = read_header(candidate.paths[0])
-        identity, study = str(header.get("PatientID") or "").strip(), study_values(header)
-        if not identity:
-            yield Refused(origins, "Its scan has no Patient ID, by which training keeps patients apart; give it one.")
-            continue
-        images_digest = hashlib.sha256(min(image.sop_instance_uid for image in candidate.images).encode()).hexdigest()
-        case_id = f"{patient_key_of(identity)[:8]}-{images_digest[:8]}"
-        values = {column: study[STUDY_COLUMNS[column]] for column in ("patient_id", "accession", "study_date")}
-        values["series_uid"] = candidate.series.uid
-        yield SourceCase(case_id, identity, origins, partial(_read, candidate, on_it, mapping), values)
+        try:
+            yield source_case_of(candidate, origins, partial(_read, candidate, on_it, mapping))
+        except Refusal as refusal:
+            yield Refused(origins, str(refusal))
+
+
+def source_case_of(candidate: Candidate, origin: str, read: Callable[[], LabelledImage]) -> SourceCase:
+    """Name the case by its patient and its images, so that it is the same case from any source. Raises `Refusal`."""
+    header = read_header(candidate.paths[0])
+    identity, study = str(header.get("PatientID") or "").strip(), study_values(header)
+    if not identity:
+        raise Refusal("Its scan has no Patient ID, by which training keeps patients apart; give it one.")
+    images_digest = hashlib.sha256(min(image.sop_instance_uid for image in candidate.images).encode()).hexdigest()
+    values = {column: study[STUDY_COLUMNS[column]] for column in ("patient_id", "accession", "study_date")}
+    values["series_uid"] = candidate.series.uid
+    return SourceCase(f"{patient_key(identity)[:8]}-{images_digest[:8]}", identity, origin, read, values)
 
 
 def _volume_of(annotation: Annotation, images: Discovery) -> Candidate:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pleura.nets.labels import REPORTED, LabelMap, Structure
+from pleura.nets.patient_keys import patient_key
 from pleura.nets.volume import Volume
 from pleura.node.findings import Side
 from pleura.node.masks.names import Meaning
 from pleura.node.masks.sides import split_sides
 from pleura.node.refusal import Refusal
-from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan, patient_key
+from pleura.train.dataset import Case, DataError, Dataset, Labeller, Scan
 from pleura.train.importing.checks import check_labels
 from pleura.train.importing.manifest import CaseMetadata, Manifest
 from pleura.train.importing.source_case import PAINT_ORDER, LabelledImage, MaskSet, Refused, SourceCase
@@ -26,16 +27,11 @@ class Imported:
     header_values: Mapping[str, str]
 
 
-def patient_key_of(identity: str) -> str:
-    """The patient's key ignores upper and lower case, which converters from DICOM to NIfTI may change."""
-    return patient_key(identity.strip().casefold())
-
-
 def import_cases(
     source: Iterable[SourceCase | Refused], dataset: Dataset, defaults: CaseMetadata, manifest: Manifest | None = None
 ) -> Iterator[Imported | Refused]:
     # This read fails on JSON files that are not cases, so a folder such as nnU-Net's own is never written into.
-    stored = {case.id.casefold(): case for case in dataset.cases()} if any(dataset.folder.glob("*.json")) else {}
+    stored = {case.id.casefold(): case for case in dataset.cases_if_any()}
     origins: dict[str, str] = {}
     for source_case in source:
         if isinstance(source_case, Refused):
@@ -60,7 +56,7 @@ def _import(source_case: SourceCase, metadata: CaseMetadata, dataset: Dataset, e
     labels = _label_map(image, labellers, notes)
     case = Case(
         source_case.id,
-        patient_key_of(metadata.patient or source_case.identity),
+        source_case.patient_key or patient_key(metadata.patient or source_case.identity),
         labellers,
         metadata.collection,
         metadata.licence,

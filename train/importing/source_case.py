@@ -68,6 +68,8 @@ class SourceCase:
     """Reads the image and its masks, and raises `Refusal` if they can't be used."""
     header_values: Mapping[str, str] = field(default_factory=dict)
     """What identifies a DICOM case's patient, study and series, for the private key."""
+    patient_key: str | None = None
+    """The key that the data set already has for this patient, where the source knows it."""
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,10 @@ from bench.papers.results import RUNS, Result, Stage, read_lines, select
 from bench.papers.runner import Runner
 from pleura.nets.architectures import SIZES
 from pleura.nets.labels import Structure
+from pleura.nets.patient_keys import patient_key
 from pleura.nets.phantom import chest_phantom
 from pleura.train import validation
-from pleura.train.dataset import Case, Dataset, Labeller, Scan, patient_key
+from pleura.train.dataset import Case, Dataset, Labeller, Scan
 
 PAGE = HERE.parents[1] / "docs/papers.md"
 

@@ -33,7 +33,9 @@ class Site:
             "ward": self.webhook("ward"),
         }
         destinations = {name: each | {"wait_for_acceptance": name in waiting} for name, each in destinations.items()}
-        return SteppedNode(self.folder, destinations=destinations | more, spool={"keep_images_hours": 0})
+        return SteppedNode(
+            self.folder, destinations=destinations | more, spool={"keep_images_hours": 0, "keep_reviewed_gb": 0}
+        )
 
     def webhook(self, name):
         return {"kind": "webhook", "url": f"{self.url}/{name}", "events": ["large_effusion", "finished", "withdrawn"]}

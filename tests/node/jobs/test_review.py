@@ -1,7 +1,6 @@
 """A reader accepts or corrects a result, from the dashboard's engine or with a SEG from any viewer."""
 
 import subprocess
-from datetime import timedelta
 from io import BytesIO
 
 import numpy as np
@@ -15,9 +14,9 @@ from pleura.nets.labels import Label
 from pleura.node.backup import back_up, restore
 from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs import actions, fetching, review
-from pleura.node.jobs.retention import delete_expired
-from pleura.node.storage.tables import OPEN, Correction, Job, Series, now
+from pleura.node.storage.tables import OPEN, Correction, Job
 from tests.node.harness import SteppedNode, chest, encoded, listening, make_settings, same_study, small_phantom
+from tests.node.reviewing import correct, expire
 from tests.node.segs import drawn_seg
 from tests.programs import Orthanc, program
 
@@ -40,6 +39,12 @@ def ml(mask):
 
 
 @pytest.fixture
+def node(tmp_path):
+    """Its images expire even when they are reviewed."""
+    return SteppedNode(tmp_path, spool={"keep_reviewed_gb": 0})
+
+
+@pytest.fixture
 def images(node):
     """The images of a series that has its result, in job 1."""
     node.run(images := chest(**same_study()))
@@ -56,11 +61,6 @@ def settle(node, objects=()):
     raise AssertionError([(each["state"], each["reason"]) for each in jobs])
 
 
-def correct(node, job_id, labels, author="jane", **options):
-    with node.database.write() as session:
-        return review.correct(session, actions.get_job(session, job_id), labels, author, "tester", **options).id
-
-
 def keeping(fluid):
     return np.where(FLUID & ~fluid, 0, TRUTH).astype(np.uint8)
 
@@ -75,12 +75,6 @@ def run_again(node, job_id, **options):
     with node.database.write() as session:
         actions.run_again(session, actions.get_job(session, job_id), "tester", **options)
     return settle(node)
-
-
-def expire(node):
-    with node.database.write() as session:
-        session.execute(update(Series).values(idle_since=now() - timedelta(days=1000)))
-    delete_expired(node.database, node.spool, node.settings)
 
 
 def who_corrected(job):

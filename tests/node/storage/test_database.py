@@ -10,6 +10,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+from pleura.node.quality.report import quality_report
 from pleura.node.search.queries import Filters, find_jobs
 from pleura.node.settings import SettingsError
 from pleura.node.storage.tables import Base
@@ -34,6 +35,9 @@ def test_a_data_directory_in_the_first_format_has_every_job_and_goes_on(tmp_path
         ("UNSENT", "delivering", 30),
         ("ARRIVING", "receiving", 2),
     ]
+    with node.database.read() as session:
+        (counted,) = quality_report(session, node.settings)["scanners"]
+    assert (counted["name"], counted["studies"], counted["with_fluid"]) == ("Not recorded", 2, 2)
     # The inbox holds one image of the last series again, and a new one.
     done, _, unsent, arriving = node.run(quiet_s=60)
     assert done["result"]["left"]["effusion_size"] == "moderate"

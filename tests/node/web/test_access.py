@@ -45,7 +45,7 @@ def test_each_role_gets_its_own_routes_and_no_others(node, routes):
 
     sending, reading = {"/api/uploads", "/dicom-web/studies"}, allowed("viewer")
     assert allowed("sender") == sending | {"/docs"}
-    assert allowed("monitor") == {"/metrics", "/api/health", "/health", "/docs"}
+    assert allowed("monitor") == {"/metrics", "/api/health", "/api/quality", "/health", "/docs"}
     assert allowed("operator") == {path for _, path in routes}
     assert "/api/audit" not in reading
     assert {path for method, path in routes if method != "GET"} & reading == {"/", "/api/jobs", "/api/jobs.csv"}

@@ -7,11 +7,11 @@ import highdicom as hd
 import numpy as np
 import pytest
 
+from pleura.nets.patient_keys import patient_key
 from pleura.node.findings import measure
 from pleura.node.results import write_results
 from pleura.node.series import read_stack
 from pleura.node.synthetic import ct_images, save_images
-from pleura.train.dataset import patient_key
 from tests.cli.versions import pleura
 from tests.programs import Orthanc
 from tests.train.importing.sources import GRID, LABELS, LUNGS, MASKS, NAMES, VOLUME, WITH_GAS, imported, rtstruct, seg

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pleura.train.dataset import Dataset, patient_key
+from pleura.nets.patient_keys import patient_key
+from pleura.train.dataset import Dataset
 from tests.cli.versions import pleura
 from tests.train.importing.sources import (
     GRID,

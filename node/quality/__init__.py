@@ -1,0 +1,1 @@
+"""How the networks do at this site: the figures behind the Quality page, its API and its metrics."""
