@@ -54,6 +54,7 @@ def job_list(jobs: Sequence[JobSummary]) -> Table:
                 "accession": job["accession"],
                 "series": wording.series(job),
                 "state": job["state"],
+                "review": job["review"],
                 "outcome": wording.outcome(job),
             }
             for job in jobs
@@ -68,6 +69,7 @@ def job_page(job: JobDetails) -> Group:
         "Job": job["id"],
         "State": job["state"],
         "Reason": job["reason"],
+        "Review": job["review"] and " by ".join(filter(None, [job["review"], job["accepted_by"]])),
         "Replaces job": job["replaces"],
         "Replaced by job": job["replaced_by"],
         "Alerts": " ".join(f"[{each['rule']}] {each['text']}" for each in job["alerts"]),

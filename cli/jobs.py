@@ -39,6 +39,9 @@ States = Annotated[list[str] | None, typer.Option(help="Only jobs in this state.
 Fluid = Annotated[
     Literal["small", "moderate", "large"] | None, typer.Option(help="Only results with at least this much fluid.")
 ]
+Reviewed = Annotated[
+    Literal["unreviewed", "corrected", "accepted"] | None, typer.Option(help="Only current results with this review.")
+]
 Replaced = Annotated[bool, typer.Option("--replaced", help="Keep replaced and withdrawn results in a cohort.")]
 
 
@@ -49,6 +52,7 @@ def list_jobs(
     since: Day = None,
     until: Day = None,
     fluid: Fluid = None,
+    review: Reviewed = None,
     replaced: Replaced = False,
     limit: Limit = 50,
     as_json: Json = False,
@@ -60,7 +64,7 @@ def list_jobs(
     from pleura.node.jobs import actions
     from pleura.node.search import queries
 
-    filters = _filters(state, since, until, fluid, replaced)
+    filters = _filters(state, since, until, fluid, review, replaced)
     with _session(config, data_dir) as session:
         jobs = queries.find_jobs(session, search, filters, limit)
         actions.record_listing(session, [job.id for job in jobs], user_name())
@@ -75,6 +79,7 @@ def export(
     since: Day = None,
     until: Day = None,
     fluid: Fluid = None,
+    review: Reviewed = None,
     replaced: Replaced = False,
     config: Config = None,
     data_dir: DataDir = None,
@@ -82,7 +87,7 @@ def export(
     """Print jobs and their findings as CSV."""
     from pleura.node.jobs import actions
 
-    filters = _filters(state, since, until, fluid, replaced)
+    filters = _filters(state, since, until, fluid, review, replaced)
     with _database(config, data_dir) as database:
         batches = actions.export_csv(database, search, filters, user_name())
         sys.stdout.buffer.writelines(batch.encode() for batch in batches)
@@ -165,6 +170,7 @@ def send(
     since: Day = None,
     until: Day = None,
     fluid: Fluid = None,
+    review: Reviewed = None,
     everything: Annotated[bool, typer.Option("--all", help="Send every result.")] = False,
     resend: Annotated[bool, typer.Option("--resend", help="Also send what the destination has taken before.")] = False,
     config: Config = None,
@@ -175,10 +181,10 @@ def send(
     from pleura.node.jobs.actions import Sent
     from pleura.node.storage.search_text import words_of
 
-    is_filtered = any([words_of(search), state, since, until, fluid])
+    is_filtered = any([words_of(search), state, since, until, fluid, review])
     if [job_id is not None, is_filtered, everything].count(True) != 1:
         fail("Give one of these: a job's number, filters such as --since, or --all.", WRONG_USAGE)
-    filters = _filters(state, since, until, fluid)
+    filters = _filters(state, since, until, fluid, review)
     with _session(config, data_dir) as session:
         if job_id:
             counts = Counter([actions.send(session, actions.get_job(session, job_id), to, user_name(), resend)])
@@ -187,6 +193,8 @@ def send(
     print(f"Results queued: {counts[Sent.QUEUED]}. Already there: {counts[Sent.ALREADY_THERE]}.")
     if counts[Sent.HELD]:
         print(f"Held until a reader accepts them: {counts[Sent.HELD]}.")
+    if lacking := counts[Sent.WITHOUT_OUTLINES]:
+        print(f"Made without the series of outlines: {lacking}. For that, use `pleura jobs retry JOB --again`.")
     if left_out := counts[Sent.WITHOUT_FILES]:
         fail(f"Results left out, since their files have been deleted: {left_out}. {actions.TO_REMAKE_FILES}")
     if not counts.total():
@@ -289,15 +297,22 @@ def _session(config: Path | None, data_dir: Path | None) -> Iterator[Session]:
 
 
 def _filters(
-    states: list[str] | None, since: date | None, until: date | None, fluid: str | None, replaced: bool = False
+    states: list[str] | None,
+    since: date | None,
+    until: date | None,
+    fluid: str | None,
+    review: str | None,
+    replaced: bool = False,
 ) -> Filters:
     from pleura.node.search.queries import Filters
-    from pleura.node.storage.tables import State
+    from pleura.node.storage.tables import Review, State
 
     if unknown := set(states or ()) - set(State):
         fail(f"There is no state {unknown.pop()!r}; the states are {', '.join(State)}.", WRONG_USAGE)
     check_period(since, until)
-    return Filters([State(name) for name in states or ()], since, until, fluid, replaced)
+    return Filters(
+        [State(name) for name in states or ()], since, until, fluid, replaced, Review(review) if review else None
+    )
 
 
 def _query(study: str | None, accession: str | None, since: date | None, until: date | None) -> dict[str, str]:

@@ -51,7 +51,7 @@ def _describe(rule: AlertRule, side: Side, findings: Findings) -> str:
     found = findings.sides[side]
     parts = []
     if rule.pneumothorax_ml:
-        parts.append(f"{PNEUMOTHORAX.on(side).name}: {wording.volume(PNEUMOTHORAX, found)} ({PNEUMOTHORAX.caveat})")
+        parts.append(wording.sentence(PNEUMOTHORAX.on(side), findings).removesuffix("."))
     if rule.limits.keys() - {"pneumothorax_ml"}:
         share = rule.hemithorax_percent and f"{found.effusion_percent:.0f}% of the hemithorax"
         facts = [wording.volume(EFFUSION, found), rule.size and sizes.counted_size_words(found), share]

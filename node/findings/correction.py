@@ -45,5 +45,5 @@ def credits(corrections: Sequence[CorrectedSegment]) -> Iterator[str]:
     """Yield a sentence for each reader, which names the segments whose latest correction is theirs."""
     latest = {each.segment: each for each in corrections}.values()
     for author, own in grouped(latest, lambda each: each.author or "a reader").items():
-        parts = (each.segment.lower() + (f" ({each.reason})" if each.reason else "") for each in own)
+        parts = (each.segment.lower() + (f" (rejected: {each.reason})" if each.reason else "") for each in own)
         yield f"Corrected by {author}: {', '.join(parts)}."

@@ -69,7 +69,7 @@ class Finding:
     only_when_found: bool = False
     """The results never say that it is absent: a side without it has null values and no sentence."""
     caveat: str = ""
-    """A clause that goes with every report of it."""
+    """A clause that goes with every report of it, unless a reader has corrected its outline."""
     measurements: tuple[Measurement, ...] = ()
     qualifiers: tuple[Qualifier, ...] = ()
 

@@ -32,8 +32,9 @@ def _incidental(findings: Findings) -> Iterator[str]:
     for finding in ABNORMAL:
         for side, found in findings.sides.items():
             if finding.only_when_found and (volume_ml := finding.value(found, "ml")):
-                amount = _amount(volume_ml, finding.value(found, "status"))
-                yield f"suspected {side} {finding.name}, {amount}; confirm on the images"
+                words = f"{side} {finding.name}, {_amount(volume_ml, finding.value(found, 'status'))}"
+                is_unsure = wording.caveat(finding.on(side), findings)
+                yield f"suspected {words}; confirm on the images" if is_unsure else words
 
 
 def _fluid(findings: Findings, side: Side, noun: str) -> Iterator[str]:

@@ -18,6 +18,7 @@ DENSEST_LUNG_HU = -300
 FLUID_HU = (-40, 80)
 SIDED = (Structure.LUNG, Structure.EFFUSION)
 """These must lie on their own side. Gas under tension and a shifted, airless lung may cross the midline."""
+SIDES_SWAPPED = "The right and left of the chest could not be told apart; check that the series' orientation is true."
 
 
 def require_chest(halves: Sequence[Hemithorax], *, is_cut: bool) -> None:
@@ -29,9 +30,7 @@ def require_chest(halves: Sequence[Hemithorax], *, is_cut: bool) -> None:
         [half[each].positions_mm[:, 0].mean() for each in SIDED if half[each].volume_ml >= TRACE_ML] for half in halves
     )
     if any(right >= left for right, left in product(right_x, left_x)):
-        raise Refusal(
-            "The right and left of the chest could not be told apart; check that the series' orientation is true."
-        )
+        raise Refusal(SIDES_SWAPPED)
 
 
 def why_implausible(hemithorax: Hemithorax, found: SideFindings) -> str | None:

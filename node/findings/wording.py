@@ -140,6 +140,11 @@ def incidental(found: SideFindings) -> list[str]:
     return [f"{each.name} {volume(each, found)}" for each in ABNORMAL if each.only_when_found and each.is_stated(found)]
 
 
+def caveat(segment: Segment, findings: Findings) -> str:
+    """The clause that goes with the networks' report of a finding. It does not apply to a reader's outline."""
+    return "" if any(each.segment == segment.name for each in findings.corrections) else segment.finding.caveat
+
+
 def sentence(segment: Segment, findings: Findings) -> str:
     """All that the report says of one finding on one side."""
     finding, found = segment.finding, findings.sides[segment.side]
@@ -148,7 +153,7 @@ def sentence(segment: Segment, findings: Findings) -> str:
         amount = f"{amount} ({RANGE} {range_words})"
     words = ", ".join(filter(None, [amount, size(finding, found), qualifiers(finding, found)]))
     is_absent = finding is EFFUSION and found.effusion_status is Status.NONE_DETECTED
-    if remark := limit(findings) if is_absent else finding.value(found, "reason") or finding.caveat:
+    if remark := limit(findings) if is_absent else finding.value(found, "reason") or caveat(segment, findings):
         words += f" ({remark})"
     if findings.prior_study_date and finding.has("change_ml"):
         words += f". {comparison(findings, found)}"
@@ -183,6 +188,6 @@ def _rows(finding: Finding, findings: Findings) -> Iterator[Row]:
     if findings.prior_study_date and finding.has("change_ml"):
         yield Row(f"Fluid on {prior_time(findings)}", [prior_volume(found) for found in sides])
         since = f"in {interval(findings)}" if interval(findings) else f"since {findings.prior_study_date}"
-        caveat = " (the methods differ)" * (findings.prior_method is PriorMethod.DIFFERENT)
-        yield Row(f"Change {since}{caveat}", [change(finding, found) for found in sides])
+        remark = " (the methods differ)" * (findings.prior_method is PriorMethod.DIFFERENT)
+        yield Row(f"Change {since}{remark}", [change(finding, found) for found in sides])
         yield Row("Rate of change", [rate(findings, found) for found in sides])

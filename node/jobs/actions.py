@@ -18,6 +18,7 @@ from pleura.node.storage.tables import (
     OPEN,
     UNSENT,
     ActiveDestination,
+    Correction,
     ErasedJob,
     Event,
     Fetch,
@@ -101,6 +102,7 @@ class Sent(Enum):
     HELD = auto()
     ALREADY_THERE = auto()
     WITHOUT_FILES = auto()
+    WITHOUT_OUTLINES = auto()
 
 
 def send(session: Session, job: Job, names: Collection[str], actor: str, resend: bool = False) -> Sent:
@@ -116,7 +118,10 @@ def send(session: Session, job: Job, names: Collection[str], actor: str, resend:
         raise Declined(f"The result files of job {job.id} have been deleted. {TO_REMAKE_FILES}")
     job.is_only_a_prior = False
     if not (queued := send_to(session, job, destinations, resend)):
-        return Sent.ALREADY_THERE
+        lacks = "outlines" not in (job.result or {})["objects"] and any(
+            "outlines" in each.objects for each in destinations
+        )
+        return Sent.WITHOUT_OUTLINES if lacks else Sent.ALREADY_THERE
     job.record("queued", f"for {', '.join(each.name for each in destinations)}", actor=actor)
     return Sent.HELD if all(each.state is TransferState.HELD for each in queued) else Sent.QUEUED
 
@@ -168,7 +173,11 @@ def run_again(session: Session, job: Job, actor: str, *, discard_correction: boo
     if objection := why_not_again(session, job):
         raise Declined(objection)
     latest = newest_job(session, job.series) or job
-    again = next_job(session, latest) if latest.published_at else latest
+    # The job of a refused correction must go on saying why, and not come to hold other outlines.
+    is_refused_correction = latest.state is State.REFUSED and session.scalar(
+        select(Correction.id).filter_by(job_id=latest.id)
+    )
+    again = next_job(session, latest) if latest.published_at or is_refused_correction else latest
     again.revision, again.requested, again.fetched = latest.revision + 1, True, latest.fetched
     again.restates_id = None
     _settle_correction(session, again, discard_correction, actor)
@@ -179,9 +188,14 @@ def run_again(session: Session, job: Job, actor: str, *, discard_correction: boo
     return again
 
 
+def corrected_result(session: Session, job: Job) -> Job | None:
+    """Return the study's current result if a reader has corrected it. Of several, that of the job's series is first."""
+    corrected = current_results().where(Study.id == job.series.study_id, Job.correction_id.is_not(None))
+    return session.scalar(corrected.order_by(Job.series_id != job.series.id, Job.id.desc()).limit(1))
+
+
 def _settle_correction(session: Session, again: Job, discard: bool, actor: str) -> None:
-    corrected = current_results().where(Study.id == again.series.study_id, Job.correction_id.is_not(None))
-    standing = session.scalar(corrected.order_by(Job.series_id != again.series.id, Job.id.desc()).limit(1))
+    standing = corrected_result(session, again)
     if discard:
         again.correction_id = again.accepted_at = again.accepted_by = None
     if standing and discard:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, aliased
 
 from pleura.node.jobs.actions import has_images
 from pleura.node.jobs.alerts import first_recent_date, is_old, raise_alerts
-from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
+from pleura.node.jobs.lifecycle import newest_job, open_replacement
 from pleura.node.search.course import Courses, prior_to_measure_again
 from pleura.node.search.queries import current_results
 from pleura.node.series.identity import is_placeholder
@@ -74,10 +74,7 @@ def _has_waited(session: Session, study: Study, settings: Settings, moment: date
 
 
 def _restate(session: Session, job: Job) -> None:
-    new = next_job(session, newest_job(session, job.series) or job)
-    new.revision += 1  # The new objects need UIDs of their own.
+    new = open_replacement(session, newest_job(session, job.series) or job)
     new.restates_id = job.id if job.accepted_at else job.restates_id or job.id
     new.correction_id = job.correction_id
     new.record("comparing again", f"the result of job {job.id}")
-    reopen(new)
-    new.series.study.complete = True

@@ -57,6 +57,16 @@ def next_job(session: Session, published: Job) -> Job:
     return job
 
 
+def open_replacement(session: Session, job: Job) -> Job:
+    """Queue a job that makes a new result from images that are all here, and so waits for no more."""
+    new = next_job(session, job)
+    new.revision += 1  # The new objects need UIDs of their own.
+    reopen(new)
+    new.series.study.complete = True
+    session.flush()
+    return new
+
+
 def reopen(job: Job, state: State = State.QUEUED) -> None:
     """Open the job again, and mark its study to be queued for a worker."""
     if job.state not in OPEN:

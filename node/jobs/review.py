@@ -13,9 +13,9 @@ from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs.actions import IMAGES_DELETED, Declined, checked_reason, has_images
 from pleura.node.jobs.deliveries import update_deliveries
-from pleura.node.jobs.lifecycle import newest_job, next_job, reopen
+from pleura.node.jobs.lifecycle import newest_job, open_replacement
 from pleura.node.storage.quality import update_quality
-from pleura.node.storage.tables import OPEN, Correction, Job, now
+from pleura.node.storage.tables import OPEN, Correction, Job, State, now
 
 LONGEST_REASON = 200
 
@@ -50,11 +50,35 @@ def accept(session: Session, job: Job, reader: str | None, actor: str) -> None:
     """
     if objection := objection_to_review(session, job):
         raise objection
-    if not job.accepted_at:
-        job.accepted_at, job.accepted_by = now(), reader
-    job.record("accepted", actor=actor)
+    _record_acceptance(job, reader, actor)
     update_deliveries(session, job)
     update_quality(session, [job.series.study_id])
+
+
+def accept_and_verify(session: Session, job: Job, reader: str | None, actor: str) -> Job:
+    """Accept the result as `accept` does, and return the job that holds the accepted result.
+
+    A correction that a signed-in reader accepts gets a verified report. A published object never changes, so that takes
+    a new job, just as if the reader had accepted the correction when they saved it.
+    """
+    if not reader or objection_to_review(session, job) or not _can_be_verified(session, job):
+        accept(session, job, reader, actor)
+        return job
+    new = open_replacement(session, job)
+    new.correction_id = job.correction_id
+    new.record("verifying", f"the result of job {job.id}", actor=actor)
+    _record_acceptance(new, reader, actor)
+    return new
+
+
+def _can_be_verified(session: Session, job: Job) -> bool:
+    """If the last attempt came to nothing, the reader must still be able to accept the result as it is."""
+    latest = newest_job(session, job.series) or job
+    has_failed = latest.state in (State.FAILED, State.REFUSED) and session.scalar(
+        latest.events.select().filter_by(kind="verifying").limit(1)
+    )
+    is_due = job.correction_id and not job.accepted_at and not (job.result or {})["partial"]
+    return bool(is_due and job.folder and not has_failed and has_images(session, job))
 
 
 def correct(
@@ -90,9 +114,7 @@ def correct(
     if shown and not stated and all(drawn.get(name) == shown.get(name) for name in names):
         raise Declined(f"These outlines are those of job {job.id}; accept its result instead.")
     earlier = session.get(Correction, job.correction_id) if job.correction_id else None
-    new = next_job(session, job)
-    new.revision += 1
-    session.flush()
+    new = open_replacement(session, job)
     correction = Correction(
         job_id=new.id,
         corrected_id=job.id,
@@ -109,8 +131,11 @@ def correct(
     job.record("corrected", f"in job {new.id}", actor=actor)
     new.record("correction", f"of job {job.id}", actor=actor)
     if accepted:
-        new.accepted_at, new.accepted_by = now(), author
-        new.record("accepted", actor=actor)
-    reopen(new)
-    new.series.study.complete = True
+        _record_acceptance(new, author, actor)
     return new
+
+
+def _record_acceptance(job: Job, reader: str | None, actor: str) -> None:
+    if not job.accepted_at:
+        job.accepted_at, job.accepted_by = now(), reader
+    job.record("accepted", actor=actor)

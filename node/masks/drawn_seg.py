@@ -1,10 +1,12 @@
 """Reads the outlines that a person has drawn or edited out of a SEG from any viewer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 
 from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Grid, Volume
@@ -12,6 +14,7 @@ from pleura.node.findings.correction import layer_of
 from pleura.node.masks.names import Meaning, recognise
 from pleura.node.masks.seg import Part, refusing_damage, segment_mask, segments
 from pleura.node.masks.sides import split_sides
+from pleura.node.printable import one_line
 from pleura.node.results.provenance import MAKER
 from pleura.node.series.attributes import printable_text
 from pleura.node.series.seg_reader import SegReader
@@ -26,7 +29,7 @@ class DrawnSeg:
         with refusing_damage(ORIGIN):
             self._reader = SegReader(path)
             header = self._reader.header
-            self.creator = " ".join(printable_text(header, "ContentCreatorName").replace("^", " ").split())
+            self.creator = _creator(header)
             self.frame_of_reference_uid = printable_text(header, "FrameOfReferenceUID")
             references = header.get("ReferencedSeriesSequence") or ()
             self.series_uids = {printable_text(each, "SeriesInstanceUID") for each in references} - {""}
@@ -58,3 +61,10 @@ class DrawnSeg:
                 stated.add(label := side.label(meaning.structure))
                 np.copyto(labels, label.value, where=own)
         return labels, stated
+
+
+def _creator(header: Dataset) -> str:
+    name = str(header.get("ContentCreatorName") or "")
+    with suppress(UnicodeError):  # dcmqi writes the name in UTF-8, and declares Latin-1.
+        name = name.encode("latin-1").decode()
+    return one_line(name[:200].replace("^", " "))

@@ -21,7 +21,7 @@ from pleura.node.series.stack import Frame, Stack
 
 STEP_MM = 5.0
 LONGER_SIDE = 512
-"""The pixels along the longer side of a picture, whatever the source's matrix."""
+"""The pixels along the longer side of a slice, whatever the source's matrix."""
 TEXT_SIZE, LEADING = 13, 18
 
 
@@ -32,8 +32,9 @@ def build_outlines(stack: Stack, labels: LabelMap, findings: Findings, provenanc
     pixel_mm = field_mm.max() / LONGER_SIDE
     rows, columns = np.maximum((field_mm / pixel_mm).round().astype(int), 1).tolist()
     per_pixel = np.divide((grid.rows, grid.columns), (rows, columns))
+    above = LEADING * (2 + len(_legend(findings)) + bool(_doubts_mm(findings)))  # The text must hide no anatomy.
 
-    image = secondary_capture(Image.new("RGB", (columns, rows)), stack.study_uid, provenance, "outlines")
+    image = secondary_capture(Image.new("RGB", (columns, above + rows)), stack.study_uid, provenance, "outlines")
     image.BurnedInAnnotation = "NO"
     image.FrameOfReferenceUID, image.PositionReferenceIndicator = stack.header.FrameOfReferenceUID, None
     image.PatientOrientation = [letters(grid.column_step_mm), letters(grid.row_step_mm)]
@@ -41,20 +42,21 @@ def build_outlines(stack: Stack, labels: LabelMap, findings: Findings, provenanc
     indices = sorted(_slices_through_chest(grid, findings), key=lambda index: stack.frames[index].shown_as or ("", 0))
     for number, index in enumerate(indices, 1):
         masks = {label: labels[index] == label.value for label in findings.reported_labels}
-        canvas = Canvas(paint(stack.volume.hu[index], masks, (columns, rows), pixel_mm))
+        picture = paint(stack.volume.hu[index], masks, (columns, rows), pixel_mm)
         legend = _legend(findings)
         for at_mm in _doubts_mm(findings):
             if abs(at_mm @ grid.normal - grid.depths_mm[index]) <= PLACE_RADIUS_MM / 2:
                 y, x = ((at_mm - grid.origins_mm[index]) @ grid.to_pixels + 0.5) / per_pixel
-                ring_doubt(canvas.image, x, y, pixel_mm)
+                ring_doubt(picture, x, y, pixel_mm)
                 legend["Ringed: doubtful, not counted"] = YELLOW
+        canvas = Canvas(picture.crop((0, -above, columns, rows)))
         _annotate(canvas, stack.frames[index], legend)
 
         image.PixelData = canvas.image.tobytes()
         image.SOPInstanceUID = provenance.uid(f"outlines {number}")
         image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
         image.InstanceNumber, image.SourceImageSequence = number, [_source_image(stack.frames[index])]
-        image.ImagePositionPatient = decimals(grid.positions_mm(index, *(per_pixel - 1) / 2))
+        image.ImagePositionPatient = decimals(grid.positions_mm(index, *(per_pixel - 1) / 2 - per_pixel * (above, 0)))
         (image.SliceThickness,) = decimals([grid.extents_mm[index]])
         yield image
 
@@ -86,10 +88,10 @@ def _legend(findings: Findings) -> dict[str, Colour]:
 
 
 def _annotate(canvas: Canvas, frame: Frame, legend: dict[str, Colour]) -> None:
-    """Write at the top, since fluid lies at the bottom, and in the middle, since viewers write in the corners."""
+    """Write in the middle of the band above the slice, since viewers write in the corners."""
     source = "; source {} {}".format(*frame.shown_as) if frame.shown_as else ""
     for row, (words, colour) in enumerate({f"{MAKER}, research use only{source}": WHITE, **legend}.items()):
-        canvas.mark(canvas.image.width / 2, LEADING * (row + 1.6), words, TEXT_SIZE, colour)
+        canvas.mark(canvas.image.width / 2, LEADING * (row + 1), words, TEXT_SIZE, colour)
 
 
 def _source_image(frame: Frame) -> Dataset:

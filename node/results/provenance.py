@@ -1,7 +1,6 @@
 """What tells one result from another: its UIDs, its numbers, who made it, and what it replaces."""
 
 import json
-import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 import highdicom as hd
+from anyascii import anyascii
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
@@ -34,7 +34,7 @@ def derived_uid(*parts: object) -> str:
 
 def ascii_text(text: str) -> str:
     """Results are written in their source's character set, and only ASCII is in every one."""
-    return unicodedata.normalize("NFKD", text.replace("×", "x").replace("−", "-")).encode("ascii", "replace").decode()
+    return anyascii(text.replace("×", "x"))
 
 
 @dataclass(frozen=True)

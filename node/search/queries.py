@@ -115,10 +115,13 @@ def index_result(session: Session, job: Job) -> None:
 
 
 def next_unreviewed(session: Session, job_id: int) -> int | None:
-    """Return the next older result that nobody has reviewed, or else the newest. One that is being replaced is not."""
+    """Return the next older result that nobody has accepted, or else the newest, but none that is being replaced.
+
+    A corrected one counts, since a SEG or a new comparison can replace a result without any reader seeing the outcome.
+    """
     other = aliased(Job)
     is_being_replaced = select(other.id).where(other.series_id == Job.series_id, other.state.in_(OPEN)).exists()
-    waiting = current_results().with_only_columns(Job.id).where(HAS_REVIEW[Review.UNREVIEWED], ~is_being_replaced)
+    waiting = current_results().with_only_columns(Job.id).where(Job.accepted_at.is_(None), ~is_being_replaced)
     first = waiting.order_by(Job.id.desc()).limit(1)
     return session.scalar(first.where(Job.id < job_id)) or session.scalar(first.where(Job.id > job_id))
 

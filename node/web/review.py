@@ -33,11 +33,13 @@ class CorrectionRequest(Edits):
 
 @router.post("/api/jobs/{job_id}/accept")
 def accept(site: Here, caller: Reader, job_id: JobId) -> JobSummary:
-    """Agree with the result as it is. This needs no images. 409 if a newer result has come or is coming."""
+    """Agree with the result as it is. This needs no images. 409 if a newer result has come or is coming.
+
+    Gives the job that holds the accepted result. That is a new one if a correction now gets its verified report.
+    """
     with site.database.write() as session:
         job = actions.get_job(session, job_id)
-        review.accept(session, job, caller.user, caller.actor)
-        return summaries.job_summary(job)
+        return summaries.job_summary(review.accept_and_verify(session, job, caller.user, caller.actor))
 
 
 @router.post("/api/jobs/{job_id}/preview")
@@ -86,6 +88,8 @@ class ReviewPanel:
     corrected_since: Correction | None
     """The correction that a reader has made of this job's result."""
     rejectable: list[str]
+    study_is_corrected: bool
+    """The study's current result has a reader's outlines, so Run again offers to discard them."""
 
     @classmethod
     def of(cls, session: Session, job: Job) -> Self:
@@ -97,4 +101,5 @@ class ReviewPanel:
             session.get(Correction, job.correction_id) if job.correction_id else None,
             session.scalar(select(Correction).filter_by(job_id=newer)) if newer else None,
             rejectable(Findings.from_json(job.result)) if job.result else [],
+            actions.corrected_result(session, job) is not None,
         )

@@ -15,6 +15,7 @@ from pleura.node.analysis import Analysis, analyse
 from pleura.node.findings import Findings
 from pleura.node.findings.correction import LABEL_OF, corrected_labels, redraw
 from pleura.node.findings.outlines import Outlines
+from pleura.node.findings.plausibility import SIDES_SWAPPED
 from pleura.node.findings.record import CorrectedSegment
 from pleura.node.intake.checksums import DamagedResult, check_result, damaged_images
 from pleura.node.intake.spool import Spool
@@ -35,6 +36,7 @@ IMAGES_CHANGED = (
     "The images that job {0} measured have changed since, so no outline drawn on them fits; "
     "for a new result, use `pleura jobs retry {0} --again --discard-correction`."
 )
+WRONG_SIDE = "A right one lies to the left of a left one; check the side in each segment's name."
 LATER_IMAGES = "The series has gained images since these outlines were drawn ({}), which are not measured."
 
 
@@ -133,7 +135,7 @@ class MeasuredSeries:
 
         analysis = analyse(self.candidate, draw, allow_children=True, corrections=corrections)
         if isinstance(analysis, PassedOver):
-            raise Refusal(f"The outlines can't be measured. {analysis.reason}")
+            raise Refusal(f"The outlines can't be measured, so job {self.result.id} keeps its result. {_why(analysis)}")
         notes = [LATER_IMAGES.format(self._later_images)] if self._later_images else []
         return Remeasured(replace(analysis, findings=analysis.findings.with_warnings(notes)), models)
 
@@ -170,6 +172,11 @@ class MeasuredSeries:
 def sources_of(candidate: Candidate) -> str:
     """Return the value of `Job.sources` for a result from this candidate."""
     return digest(*sorted(image.sop_instance_uid for image in candidate.images))
+
+
+def _why(refused: PassedOver) -> str:
+    """The series itself has passed the checks before, so here it is the outlines that are on the wrong side."""
+    return WRONG_SIDE if refused.reason == SIDES_SWAPPED else refused.reason
 
 
 def _corrections_in(result: Job) -> tuple[CorrectedSegment, ...]:

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pleura.cli import app
+from pleura.node.storage.tables import Review
 from tests.node.harness import SteppedNode, chest
 
 
@@ -45,6 +46,11 @@ def test_a_result_is_accepted_in_the_name_of_the_account(jobs, monkeypatch):
     monkeypatch.setenv("SUDO_USER", "jane")
     assert jobs("accept", "1").stdout == "The result of job 1 is accepted by jane.\n"
     assert "Job 2 has no result" in jobs("accept", "2").output
+    assert "accepted by jane" in jobs("show", "1").stdout
+    for command in ("list", "export"):
+        assert ["A100" in jobs(command, "--review", each).stdout for each in Review] == [
+            each == "accepted" for each in Review
+        ]
 
 
 def test_the_export_takes_the_same_filters_as_the_list(jobs):

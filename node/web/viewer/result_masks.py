@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pleura.nets.labels import LabelMap
-from pleura.node.findings.descriptions import SEGMENTS
+from pleura.node.findings.correction import LABEL_OF
 from pleura.node.series import Frame
 from pleura.node.series.seg_reader import SegReader
 
@@ -15,8 +15,7 @@ class ResultMasks:
 
     def __init__(self, path: Path) -> None:
         seg = SegReader(path)
-        by_name = {segment.name: label for label, segment in SEGMENTS.items()}
-        self._numbers = {by_name[each.SegmentLabel]: each.SegmentNumber for each in seg.header.SegmentSequence}
+        self._numbers = {LABEL_OF[each.SegmentLabel]: each.SegmentNumber for each in seg.header.SegmentSequence}
         self._frames = {label: seg.frames_of(number) for label, number in self._numbers.items()}
         self._pixels = seg.pixels
         first = next(iter(self._frames.values()))

@@ -9,6 +9,7 @@ import pytest
 from pleura.nets.labels import Label
 from pleura.node.jobs import actions, review
 from pleura.node.jobs.erasure import erase
+from pleura.node.search import queries
 from tests.node.harness import PhantomLabels, SteppedNode, chest, small_phantom
 from tests.node.peers import http_server
 
@@ -98,6 +99,7 @@ def test_a_replacement_keeps_a_readers_outlines_and_claims_no_acceptance(tmp_pat
     assert any("anna accepted these outlines" in each for each in restated["result"]["warnings"])
     with node.database.read() as session:
         assert actions.get_job(session, 4).accepted_at is None
+        assert queries.next_unreviewed(session, 3) == 4, "a destination that waits for acceptance needs a reader"
 
 
 def test_new_weights_measure_the_prior_again_and_send_nothing_for_it(tmp_path):

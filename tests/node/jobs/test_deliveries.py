@@ -167,6 +167,13 @@ def test_send_gives_a_later_destination_what_matches_once_and_behind_new_results
     assert "files of job 2 have been deleted" in jobs("send", "2", "--to", "later").stderr
 
 
+def test_send_says_that_a_result_was_made_without_the_outlines_that_a_destination_lists(restart, folder, jobs):
+    restart(share=folder("share")).run(chest())
+    restart(later=folder("later") | {"objects": ["outlines"]})
+    said = jobs("send", "--review", "unreviewed", "--to", "later").stdout
+    assert "Already there: 0.\nMade without the series of outlines: 1." in said
+
+
 def test_send_queues_nothing_without_one_clear_choice_of_results(restart, folder, jobs):
     node = restart(share=folder("share"))
     node.run(chest(Modality="MR")[:1])

@@ -1,5 +1,6 @@
 """A reader accepts or corrects a result, from the dashboard's engine or with a SEG from any viewer."""
 
+import re
 import subprocess
 from io import BytesIO
 
@@ -14,7 +15,7 @@ from pleura.nets.labels import Label
 from pleura.node.backup import back_up, restore
 from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs import actions, fetching, review
-from pleura.node.storage.tables import OPEN, Correction, Job
+from pleura.node.storage.tables import OPEN, Correction, Instance, Job, Series
 from tests.node.harness import SteppedNode, chest, encoded, listening, make_settings, same_study, small_phantom
 from tests.node.reviewing import correct, expire
 from tests.node.segs import drawn_seg
@@ -124,6 +125,7 @@ def test_a_readers_word_stands_against_the_networks_doubts_and_their_smallest_vo
     rejected = settle(node)[-1]["result"]
     assert (rejected["left"]["effusion_status"], rejected["left"]["possible_effusion_ml"]) == ("none_detected", None)
     assert rejected["corrections"][0]["reason"] == "It is atelectasis"
+    assert "Corrected by jane: left pleural effusion (rejected: It is atelectasis)." in rejected["warnings"]
 
     trace = FLUID & (FLUID.cumsum().reshape(FLUID.shape) <= 12)
     correct(node, 2, keeping(trace), "john")
@@ -131,6 +133,66 @@ def test_a_readers_word_stands_against_the_networks_doubts_and_their_smallest_vo
     assert drawn["result"]["left"]["effusion_ml"] == ml(trace)
     assert "about 4 mL" in drawn["result"]["impression"]
     assert node.database.column(select(Correction.original_id)) == [1, 1]
+
+
+def test_gas_that_a_reader_drew_is_not_suspected_and_the_networks_gas_still_is(node):
+    front = np.indices(TRUTH.shape)[1] < 20
+    labels = np.where(RIGHT_LUNG & front, Label.RIGHT_PNEUMOTHORAX, TRUTH).astype(np.uint8)
+    node.segmenter = type(node.segmenter)([(VOLUME, labels)])
+    node.segmenter.versions["anatomy"] = "anatomy-1"
+    node.run(images := chest(**same_study()))
+    job = settle(node, [drawn_seg(images, {"PTX left": (TRUTH == Label.LEFT_LUNG) & front})])[-1]
+    right, left, *_ = job["result"]["impression"].split(". ")
+    assert re.fullmatch(r"Suspected right pneumothorax, about \d+ mL; confirm on the images", right)
+    assert re.fullmatch(r"Left pneumothorax, about \d+ mL", left)
+    sr = pydicom.dcmread(file_of(node, job["id"], "sr.dcm"))
+    reported = [each.value for each in sr.iterall() if each.keyword == "TextValue"]
+    for texts in (reported, [each["text"] for each in job["alerts"]]):
+        assert {each[0]: "simulation" in each for each in texts if "pneumothorax: " in each} == {"R": True, "L": False}
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_an_authors_name_is_spelt_out_in_ascii_even_if_dcmqi_has_mislabelled_it(node, images, encoding):
+    seg = drawn_seg(images, {EFFUSION: LESS_FLUID})
+    seg.SpecificCharacterSet, seg.ContentCreatorName = "ISO_IR 100", "Müßig^Søren".encode(encoding)
+    assert who_corrected(settle(node, [seg])[-1]) == [("Müßig Søren", EFFUSION)]
+    assert pydicom.dcmread(file_of(node, 3, "sr.dcm")).AuthorObserverSequence[0].PersonName == "Mussig Soren^"
+
+
+def accept_on_page(node, job_id, reader="john"):
+    with node.database.write() as session:
+        return review.accept_and_verify(session, actions.get_job(session, job_id), reader, "tester").id
+
+
+def test_a_correction_that_is_accepted_later_gets_a_verified_report_and_only_that_is_released(tmp_path):
+    signed = {"kind": "folder", "path": tmp_path / "signed", "create": True, "wait_for_acceptance": True}
+    node = SteppedNode(tmp_path / "node", destinations={"signed": signed})
+    node.run(images := chest(**same_study()))
+    settle(node, [drawn_seg(images, {EFFUSION: LESS_FLUID})])
+    assert accept_on_page(node, 3) == 4
+    with pytest.raises(review.Outdated):
+        accept_on_page(node, 3, "jane")
+    *_, saved, verified = settle(node)
+    assert (saved["replaced_by"], verified["accepted_by"], accept_on_page(node, 4, "jane")) == (4, "john", 4)
+    assert (verified["result"]["left"], who_corrected(verified)) == (saved["result"]["left"], who_corrected(saved))
+    (sr,) = map(pydicom.dcmread, (tmp_path / "signed").rglob("sr.dcm"))
+    assert (sr.VerificationFlag, sr.VerifyingObserverSequence[0].VerifyingObserverName) == ("VERIFIED", "john^")
+
+
+@pytest.mark.parametrize("obstacle", ["no correction", "no users", "expired", "damaged"])
+def test_a_result_that_gets_no_verified_report_is_accepted_as_it_is(node, images, obstacle):
+    job_id = 1 if obstacle == "no correction" else correct(node, 1, keeping(LESS_FLUID))
+    settle(node)
+    if obstacle == "expired":
+        expire(node)
+    if obstacle == "damaged":
+        with node.database.read() as session:
+            image = session.scalars(select(Instance)).first()
+            node.spool.image(session.get(Series, image.series_id).identity, image.digest).write_bytes(b"damaged")
+        accept_on_page(node, job_id)
+        assert settle(node)[-1]["state"] == "failed"
+    assert accept_on_page(node, job_id, None if obstacle == "no users" else "john") == job_id
+    assert node.jobs()[job_id - 1]["review"] == "accepted"
 
 
 def test_a_second_reader_is_told_that_the_result_has_changed(node, images):
@@ -260,8 +322,9 @@ def test_a_seg_that_is_no_correction_or_does_not_fit_says_why_and_changes_nothin
 
     swapped = drawn_seg(images, {"Left lung": RIGHT_LUNG, "Right lung": TRUTH == Label.LEFT_LUNG})
     result, *_, measuring = settle(node, [swapped])
-    assert "right and left of the chest could not be told apart" in measuring["reason"]
+    assert "job 1 keeps its result. A right one lies to the left" in measuring["reason"]
     assert result["replaced_by"] is None
+    assert run_again(node, 1)[-2]["reason"] == measuring["reason"]
 
 
 def test_a_result_of_an_earlier_release_is_compared_by_its_seg(node, images):

@@ -46,6 +46,17 @@ def test_the_outlines_lie_where_their_headers_say_on_slices_through_the_chest(na
     assert 0 < np.diff(shown_mm).min() <= np.diff(shown_mm).max() <= 5 + np.diff(grid.depths_mm).max()
 
 
+def test_the_text_hides_nothing_of_the_slice(monkeypatch):
+    volume, labels = draw(GRIDS["oblong"], *LUNGS, left_fluid(60, z=(-90, 10)), DOUBT)
+    stack, findings = stack_of(volume), measure(volume, labels)
+    lettered = [each.PixelData for each in build_outlines(stack, labels, findings, PROVENANCE)]
+    monkeypatch.setattr(Canvas, "mark", lambda *_: None)
+    for pixels, bare in zip(lettered, build_outlines(stack, labels, findings, PROVENANCE), strict=True):
+        changed = np.flatnonzero(np.frombuffer(pixels, np.uint8) != np.frombuffer(bare.PixelData, np.uint8))
+        last_row = changed[-1] // (3 * bare.Columns)
+        assert bare.ImagePositionPatient[1] + last_row * bare.PixelSpacing[0] < volume.grid.origins_mm[0, 1]
+
+
 def test_the_series_is_valid_follows_the_sources_numbers_and_is_written_only_on_request(tmp_path):
     stack = stack_of(speckle()[0])
     stack = replace(

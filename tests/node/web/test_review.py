@@ -203,7 +203,7 @@ def test_a_reader_is_told_who_came_first_and_takes_the_draft_to_the_new_result(n
     left_ml = first["result"]["left"]["effusion_ml"] - STRAY_ML
     assert last["result"]["left"]["effusion_ml"] == pytest.approx(left_ml, abs=0.11)
 
-    open_job(node, page, last["id"], "otto")
+    open_job(node, page, job_id, "otto")  # The first job has no correction of its own.
     page.get_by_role("button", name="Run again").click()
     page.get_by_role("button", name="Discard the correction").click()
     page.wait_for_url(f"**/jobs/{job_id + 3}")
@@ -240,6 +240,7 @@ def test_the_api_previews_the_published_volumes_and_declines_what_does_not_fit(n
         listed = node.get(f"/api/jobs?review={review}", auth=ANNA).json()["jobs"]
         assert {job["review"] for job in listed} <= {review}
         assert {job["id"] for job in listed} & {job_id, new["id"]} == ({new["id"]} if job_in_list else set())
+    assert node.post(f"/api/jobs/{new['id']}/accept", auth=BEN).json()["id"] == node.run()[-1]["id"] == new["id"] + 1
 
 
 def test_rejecting_a_doubt_settles_its_side_and_leaves_the_other_as_it_was(node, monkeypatch):
