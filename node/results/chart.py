@@ -11,7 +11,8 @@ from pleura.node.findings import PriorMethod, Side, SideFindings, Status, Visit
 
 LEAST_TOP_ML = 100
 MOST_STEPS = 5
-DATES_APART = 30
+DATES_APART = 40
+"""A date takes a quarter of the summary's curve, and one at either end lies wholly on the inner side of its point."""
 
 
 @dataclass(frozen=True)

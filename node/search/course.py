@@ -146,23 +146,24 @@ def prior_to_measure_again(session: Session, compared: Findings, models: Models)
 def comparison_note(session: Session, job: Job) -> str | None:
     """Return what a reader must know of a published result's comparison, besides the comparison itself."""
     study = job.series.study
-    change = what_changed(session, job)
+    courses = Courses.of(session, study)
+    change = what_changed(session, job, courses)
     stands = not job.replaced_by_id and not job.withdrawn_at
     sentences = [
         change and f"The report that was published {change}.",
         change and stands and "What is shown here is up to date.",
-        Courses.of(session, study).why_not_compared(Patient.of(study)),
+        courses.why_not_compared(Patient.of(study)),
         job.is_only_a_prior and "The node fetched this study as a prior, and has sent its result to no destination.",
     ]
     return " ".join(each for each in sentences if isinstance(each, str)) or None
 
 
-def what_changed(session: Session, job: Job) -> str | None:
+def what_changed(session: Session, job: Job, courses: Courses) -> str | None:
     """Say what is no longer true of the comparison in the job's published result, as a clause about that report."""
     day = (job.result or {}).get("prior_study_date")
     if day and (fate := _fate_of_prior(session, job, day)):
         return f"was compared with a result {'' if fate == 'erased' else f'of {day} '}that has since been {fate}"
-    if job.replaced_by_id or job.withdrawn_at or not Courses.of(session, job.series.study).is_outdated(job):
+    if job.replaced_by_id or job.withdrawn_at or not courses.is_outdated(job):
         return None
     return f"has a comparison with the study of {day} that is out of date" if day else "quotes no prior"
 

@@ -55,9 +55,10 @@ def restatement_notes(lease: StudyLease, job: OpenJob, result: Job) -> list[str]
     """Return the warnings for a report that restates `result`. There are none if its comparison still holds."""
     with lease.database.read() as session:
         result, original = session.get_one(Job, result.id), session.get_one(Job, job.row.restates_id)
-        if not course.Courses.of(session, result.series.study).is_outdated(result):
+        courses = course.Courses.of(session, result.series.study)
+        if not courses.is_outdated(result):
             return []
-        notes = [f"Only the comparison is new: the earlier report {course.what_changed(session, result)}."]
+        notes = [f"Only the comparison is new: the earlier report {course.what_changed(session, result, courses)}."]
     if original.accepted_at:
         reader, day = original.accepted_by or "a reader", f"{original.accepted_at.astimezone():%Y-%m-%d}"
         notes.append(f"On {day} {reader} accepted these outlines, but not this comparison.")

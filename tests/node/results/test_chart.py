@@ -28,6 +28,11 @@ def test_a_side_that_was_not_assessed_has_no_point_and_a_doubtful_slope_is_marke
     assert chart.levels() == [(100, 0), (75, 200), (50, 400), (25, 600), (0, 800)]
 
 
+def test_a_date_that_would_run_into_the_next_is_left_out():
+    chart = Chart.of([result(day, "measured", 100) for day in (1, 11, 31)])
+    assert [day.day for _, day in chart.dates()] == [31, 11]
+
+
 def test_dry_studies_of_one_day_can_be_drawn():
     chart = Chart.of([result(1, "none_detected", 0)] * 2)
     assert ([(point.x, point.y) for point in chart.points(Side.RIGHT)], len(chart.dates())) == ([(50, 100)] * 2, 1)
