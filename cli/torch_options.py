@@ -13,7 +13,9 @@ def _usable(name: str | None) -> str | None:
         try:
             torch.zeros(1, device=name).item()
         except (RuntimeError, AssertionError) as error:
-            raise typer.BadParameter(f"torch can't compute on {name!r} here; try cpu or cuda.") from error
+            raise typer.BadParameter(
+                f"torch can't compute on {name!r} here; name another device, such as cpu."
+            ) from error
     return name
 
 

@@ -15,7 +15,7 @@ from pleura.node.series.files import unpack
 from pleura.node.series.pictures import is_picture
 from pleura.node.series.volume_files import files_of_volume, is_volume_file
 
-NOTHING_FOUND = "No DICOM images, NIfTI or NRRD volumes, or pictures were found there."
+OTHER_FORMATS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar", ".dcm.gz", ".mha", ".mhd", ".hdr")
 
 
 class Kind(Enum):
@@ -24,8 +24,16 @@ class Kind(Enum):
     PICTURE = auto()
     ZIP = auto()
     """A zip stands for the cases in it until it is unpacked."""
+    OTHER_FORMAT = auto()
+    """A file that may well hold a scan, so that the user must learn that it was not read."""
     NOTHING = auto()
     """An input in which no case was found."""
+
+
+REFUSALS = {
+    Kind.OTHER_FORMAT: "pleura doesn't read this format; unpack it if it is an archive, or else convert it to NIfTI.",
+    Kind.NOTHING: "No DICOM images, NIfTI or NRRD volumes, or pictures were found there.",
+}
 
 
 @dataclass(frozen=True)
@@ -68,8 +76,13 @@ def common_path(paths: Sequence[Path]) -> str:
     return os.path.commonpath(list(places)) or "."
 
 
+def absolute(path: Path) -> str:
+    """Links are not resolved, since a cohort's links often name its cases."""
+    return os.path.normpath(path.absolute())
+
+
 def id_of_file(path: Path) -> str:
-    return digest(os.path.normpath(path.absolute()))
+    return digest(absolute(path))
 
 
 def identify(path: Path, *, open_zips: bool = True) -> tuple[str, Kind] | None:
@@ -82,8 +95,9 @@ def identify(path: Path, *, open_zips: bool = True) -> tuple[str, Kind] | None:
         return id_of_file(path), Kind.PICTURE
     if open_zips and path.suffix.lower() == ".zip":
         return id_of_file(path), Kind.ZIP
-    key = study_key(path)
-    return None if key is None else (digest(key), Kind.DICOM)
+    if (key := study_key(path)) is not None:
+        return digest(key), Kind.DICOM
+    return (id_of_file(path), Kind.OTHER_FORMAT) if path.name.lower().endswith(OTHER_FORMATS) else None
 
 
 def cases_in_zip(archive: Case, scratch: Path, *, pictures: bool) -> list[Case]:
@@ -106,5 +120,5 @@ def _stamp(paths: Iterable[Path]) -> str:
     for path in paths:
         with suppress(OSError):  # Reading the file will report this.
             status = path.stat()
-            states.append((os.path.normpath(path.absolute()), status.st_size, status.st_mtime_ns))
+            states.append((absolute(path), status.st_size, status.st_mtime_ns))
     return digest(sorted(states))

@@ -20,12 +20,14 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the table. A refusal has neither of the other fields."""
+    """One row of the table. A refusal has none of the other fields."""
 
     row: Row
     preview: Preview | None = None
     written: str = ""
     """A digest of the result's files, which tells whether they are still there."""
+    absolute_source: str = ""
+    """A later run may reach the row's source by another path."""
 
 
 @dataclass(frozen=True)

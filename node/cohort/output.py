@@ -1,10 +1,11 @@
 """The output folder of a run: where each result goes, and which files in it are pleura's."""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pleura.node.cohort.cases import digest, id_of_file
@@ -30,9 +31,10 @@ class Output:
         """Whether the input is one volume or picture, whose result goes in the folder itself."""
         listings = {TABLE: TABLE_START, PAGE: PAGE_START}
         foreign = [name for name, start in listings.items() if not _is_absent_or_starts(folder / name, start)]
-        if self.is_flat and not (folder / DOCUMENT).exists():
+        if self.is_flat:
             written = ("labels.png", "seg.dcm") if pictures else ("labels.nii.gz",)
-            foreign += [name for name in (*written, "summary.png") if (folder / name).exists()]
+            unclaimed = {*written, "summary.png", DOCUMENT} - _names_in_result(folder)
+            foreign += [name for name in sorted(unclaimed) if (folder / name).exists()]
         if foreign:
             raise FileExistsError(f"{folder} holds a {foreign[0]} that pleura didn't write; name another folder.")
 
@@ -51,6 +53,15 @@ class Output:
         if result.stack and result.stack.unreferable:  # With broken UIDs, only the pixels may tell two patients apart.
             key.update(result.volume.hu[len(result.volume.hu) // 2].data)
         return f"{str(series).removeprefix('an ').replace(' ', '-')}-{key.hexdigest()[:12]}"
+
+    @contextmanager
+    def replacing_result(self, folder_name: str) -> Iterator[Path]:
+        """Give the folder to save a result in, and then delete what is left of the result that was there."""
+        folder = self.folder / folder_name
+        earlier = _names_in_result(folder)
+        yield folder
+        for name in earlier - _names_in_result(folder):
+            (folder / name).unlink(missing_ok=True)
 
     def digest_of(self, folder_name: str) -> str:
         """Return a digest that changes when a result is replaced by another, or loses a file."""
@@ -73,6 +84,17 @@ class Output:
             return False
         folder = path.parent.parent if path.parent.name == OUTLINES else path.parent
         return (folder / DOCUMENT).exists() or self.folder.resolve() == folder.resolve().parent
+
+
+def _names_in_result(folder: Path) -> set[str]:
+    """Name the files that the folder's result.json accounts for. There are none unless pleura wrote it."""
+    try:
+        document = json.loads((folder / DOCUMENT).read_bytes())
+        objects = {f"{kind}.dcm" for kind in document["objects"]}.intersection(RESULT_FILES)
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    labels = {"labels.png"} if document.get("kind") == "picture" else set() if objects else {"labels.nii.gz"}
+    return {DOCUMENT, "summary.png", *labels, *objects}
 
 
 def _result_files(folder: Path) -> list[Path]:

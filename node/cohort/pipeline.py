@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Generic, Protocol, TypeVar
 
 from pleura.node.analysis import Progress
-from pleura.node.cohort.cases import NOTHING_FOUND, Case, Kind, cases_in_zip
+from pleura.node.cohort.cases import REFUSALS, Case, Kind, cases_in_zip
 from pleura.node.cohort.page import Preview
 from pleura.node.cohort.search import CaseSearch
 from pleura.node.findings.columns import Column, Result
@@ -122,8 +122,8 @@ class Pipeline(Generic[R]):
             yield Step(case, is_skipped=True)
             return
         try:
-            if case.kind is Kind.NOTHING:
-                raise Refusal(NOTHING_FOUND)
+            if case.kind in REFUSALS:
+                raise Refusal(REFUSALS[case.kind])
             parts = self.method.split(case.kind, case.paths)
         except Exception as error:
             parts = [self._passed_over(error, None, case.paths)]

@@ -1,5 +1,6 @@
 """One run over a cohort: it skips what is done, saves each new result, and lists them all."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 from pydicom import Dataset
 
 from pleura.node.analysis import Progress
-from pleura.node.cohort.cases import Case, Kind, common_path, digest
+from pleura.node.cohort.cases import Case, Kind, absolute, common_path, digest
 from pleura.node.cohort.journal import Entry, Journal, Record, Row
 from pleura.node.cohort.output import Output
 from pleura.node.cohort.page import PAGE, write_page
@@ -121,22 +122,23 @@ class CohortRun:
         paths = case.as_given(result.paths)
         name = self._output.folder_name(replace(result, paths=paths))
         try:
-            document = result.save(self._output.folder / name, **self._save_options).document
+            with self._output.replacing_result(name) as folder:
+                document = result.save(folder, **self._save_options).document
             preview = self._method.preview(result, document)
         except Exception as error:  # Whatever is wrong with this result, the others still get their turn.
             return PassedOver(result.series, f"Its results can't be written: {error}", result.paths, faulted=True)
-        source = common_path(paths) if self._method.takes_pictures else case.source
         cells = {column: cell(document) for column, cell in self._method.columns.items()}
-        row = self._row(case, source, DONE, result.paths, result.header) | {"folder": name} | cells
-        entries.append(Entry(row, preview, self._output.digest_of(name)))
-        return Saved(result.series, paths, self._output.folder / name, document)
+        row = self._row(case, DONE, result.paths, result.header) | {"folder": name} | cells
+        entries.append(Entry(row, preview, self._output.digest_of(name), absolute(Path(row["source"]))))
+        return Saved(result.series, paths, folder, document)
 
     def _end(self, case: Case, entries: Sequence[Entry], causes: Sequence[PassedOver]) -> None:
-        """Record a case. One with no result gets a row with its main cause, and so does any fault."""
-        faults = [cause for cause in causes if cause.faulted]
-        listed = faults or [cause for cause in causes if cause.refused and not entries]
-        if listed:
-            entries = [*entries, Entry(self._row_of_cause(case, max(listed, key=lambda cause: len(cause.paths))))]
+        """Record a case. Each X-ray gets a row, and a CT study one for its main fault or, with no result, refusal."""
+        if not self._method.takes_pictures:
+            faults = [cause for cause in causes if cause.faulted]
+            listed = faults or [cause for cause in causes if cause.refused and not entries]
+            causes = [max(listed, key=lambda cause: len(cause.paths))] if listed else []
+        entries = [*entries, *(Entry(self._row_of_cause(case, cause)) for cause in causes)]
         superseded = self._journal[case.id].entries if case.id in self._table else []
         record = Record(case.id, self._stamp(case), case.count_in_zip, list(entries))
         self._journal.add(record)
@@ -144,7 +146,10 @@ class CohortRun:
         self._remove_unlisted(_folders(superseded) - _folders(entries))
 
     def _skip(self, case: Case) -> None:
-        for record in self._records_of(case):
+        for earlier in self._records_of(case):
+            record = replace(earlier, entries=[_spelt_as(case.source, entry) for entry in earlier.entries])
+            if record != earlier:
+                self._journal.add(record)
             self._list(record)
             self.skipped += 1
 
@@ -186,12 +191,19 @@ class CohortRun:
         with suppress(Refusal, OSError):
             header = read_header(cause.paths[0]) if case.kind is Kind.DICOM else None
         state = FAILED if cause.faulted else REFUSED
-        return self._row(case, case.source, state, cause.paths, header) | {"reason": cause.reason}
+        return self._row(case, state, cause.paths, header) | {"reason": cause.reason}
 
-    def _row(self, case: Case, source: str, state: str, paths: Sequence[Path], header: Dataset | None) -> Row:
+    def _row(self, case: Case, state: str, paths: Sequence[Path], header: Dataset | None) -> Row:
+        source = common_path(case.as_given(paths)) if self._method.takes_pictures else case.source
         known = {"source": source, "folder": "", "state": state, "reason": ""}
         known_of_files = {"images": len(paths) if case.kind is Kind.DICOM else None} | header_cells(header or Dataset())
         return dict.fromkeys(self._table.columns) | known | known_of_files
+
+
+def _spelt_as(source: str, entry: Entry) -> Entry:
+    """Name the entry's source by way of `source`, which is the same place or holds it."""
+    path = Path(source, os.path.relpath(entry.absolute_source, source))
+    return replace(entry, row=entry.row | {"source": str(path)})
 
 
 def _folders(entries: Sequence[Entry]) -> set[str]:

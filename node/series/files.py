@@ -51,8 +51,9 @@ def walk(root: Path) -> Iterator[Path]:
         targets = {Path(parent, name).resolve(): name for name in sorted(folders, key=natural_order)}
         folders[:] = [name for target, name in targets.items() if target not in entered]
         entered.update(targets)
-        yield from (path for name in sorted(names, key=natural_order) if (path := Path(parent, name)).is_file())
-    # A folder that can't be listed is yielded like a file, so that opening it reports the cause to the user.
+        paths = (Path(parent, name) for name in sorted(names, key=natural_order))
+        yield from (path for path in paths if path.is_file() or not path.exists())
+    # A broken link, or a folder that can't be listed, is yielded like a file, so that opening it reports the cause.
     yield from (Path(error.filename) for error in unlisted)
 
 

@@ -62,9 +62,10 @@ def is_radiograph(path: Path) -> bool:
 
 def read_picture(path: Path) -> Picture:
     """Read a picture file or a CR or DX image. Raises Refusal for anything else."""
-    if is_picture(path):
-        return Picture(_eight_bit(stored_picture(path)))
     try:
+        if is_picture(path):
+            path.open("rb").close()  # `stored_picture` would take a file that is out of reach for a damaged one.
+            return Picture(_eight_bit(stored_picture(path)))
         if not is_dicom(path):
             raise Refusal(f"It is neither a picture nor a DICOM X-ray, and {FOR_PICTURES}.")
         return _read_radiograph(path)
@@ -127,7 +128,8 @@ def _check_size(*sides: int) -> None:
 def _values_of_interest(stored: NDArray, header: Dataset) -> NDArray:
     """Apply the modality transform, and then the first VOI LUT, or else the first window."""
     try:
-        values = apply_modality_lut(stored, header)
+        is_blank = "RescaleSlope" in header and header["RescaleSlope"].is_empty and "ModalityLUTSequence" not in header
+        values = stored if is_blank else apply_modality_lut(stored, header)
         return apply_voi_lut(np.rint(values).astype(np.int32) if header.get("VOILUTSequence") else values, header)
     except Exception as error:  # pydicom has no single exception for a malformed value.
         raise Refusal("Its rescaling, window or VOI LUT is malformed; export it again.") from error
@@ -137,4 +139,6 @@ def _eight_bit(values: NDArray) -> NDArray[np.uint8]:
     """Scale values of more than 8 bits from their own range to 0-255, since such pictures have no agreed range."""
     if values.dtype == np.uint8:
         return values
+    if not np.isfinite(values).all():
+        raise Refusal("Some of its values are not numbers; save it again as PNG.")
     return np.rint(np.interp(values, (values.min(), values.max()), (0, 255))).astype(np.uint8)

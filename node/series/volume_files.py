@@ -27,6 +27,8 @@ _NRRD_UNIT_MM = {"": 1, "mm": 1, "millimeters": 1, "cm": 10, "m": 1000, "um": 0.
 _NRRD_STREAMS: dict[str, Any] = {"gzip": gzip.open, "gz": gzip.open, "bzip2": bz2.open, "bz2": bz2.open}
 _MOST_BYTES_A_VOXEL = 9
 """The widest voxel type takes 8 bytes. The ninth leaves room for padding in the file."""
+_MOST_LABELS = 127
+"""A CT that was saved in 8 bits reaches higher."""
 _NO_ORIENTATION = (
     "The file doesn't say how it lies in the patient, so left can't be told from right; convert it again from DICOM."
 )
@@ -55,6 +57,7 @@ def read_volume(path: Path) -> Volume:
     hu = np.empty(grid.shape, np.int16)
     for plane, stored in zip(hu, values, strict=True):
         to_hu(stored, slope, intercept, out=plane)
+    _check_is_no_label_map(values, hu)
     check_hounsfield(hu)
     return Volume(hu, grid)
 
@@ -64,6 +67,12 @@ def read_grid_file(path: Path) -> tuple[NDArray[Any], Grid]:
     with _refusing_damage():
         values, grid, slope, intercept = _read(path)
     return (values if (slope, intercept) == (1, 0) else values * slope + intercept), grid
+
+
+def _check_is_no_label_map(values: NDArray[Any], hu: NDArray[np.int16]) -> None:
+    """Label maps often lie beside their images, and the advice for a CT that is not in HU would only puzzle."""
+    if hu.min() == 0 and 0 < hu.max() <= _MOST_LABELS and np.array_equal(values, hu):
+        raise Refusal(f"It holds only whole numbers from 0 to {hu.max()}, so it is a label map and not a CT in HU.")
 
 
 def _check_has_geometry(grid: Grid) -> None:
@@ -96,6 +105,7 @@ def _read(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
 
 
 def _read_nifti(path: Path) -> tuple[NDArray[Any], Grid, float, float]:
+    path.stat()  # nibabel would hide why a file is out of reach.
     image: Any = nibabel.load(path, mmap=False)
     if not image.header["sform_code"] and not image.header["qform_code"]:
         raise Refusal(_NO_ORIENTATION)

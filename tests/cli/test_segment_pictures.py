@@ -10,7 +10,7 @@ from pydicom import Dataset, FileMetaDataset, dcmread, uid
 
 from pleura.nets.pictures import PictureSegmenter
 from pleura.nets.registry import ModelError, Registry
-from pleura.node import Refusal, segment, segment_picture
+from pleura.node import Refusal, segment, segment_cohort, segment_picture
 from pleura.node.findings.pictures import measure_picture
 from pleura.node.series.pictures import read_picture
 from tests.cli.versions import pleura, rows
@@ -106,6 +106,31 @@ def test_an_x_ray_with_broken_uids_gets_all_but_the_seg(trained, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["labels.png", "result.json", "summary.png"]
 
 
+def test_each_x_ray_of_a_study_gets_a_row(trained, tmp_path):
+    study = uid.generate_uid()
+    for view in ("LL", "PA", "RL"):
+        radiograph(tmp_path / "in" / view, PIXELS, ViewPosition=view, StudyInstanceUID=study)
+    listed = segment_cohort(tmp_path / "in", tmp_path / "out", lung="xray")
+    assert {row["source"][-2:]: row["state"] for row in listed} == {"LL": "refused", "PA": "done", "RL": "refused"}
+
+
+def test_a_result_leaves_no_file_of_the_one_that_it_replaces_and_takes_no_other(trained, tmp_path):
+    (tmp_path / "labels.nii.gz").write_text("the user's own")
+    segment_cohort(radiograph(tmp_path / "chest", PIXELS), tmp_path, lung="xray")
+    assert (tmp_path / "seg.dcm").exists()
+    segment_cohort("images/0.png", tmp_path, lung="xray")
+    assert not (tmp_path / "seg.dcm").exists()
+    with pytest.raises(FileExistsError, match=r"labels\.nii\.gz"):
+        segment_cohort(add_volume(tmp_path / "ct.nii"), tmp_path)
+
+
+def test_a_picture_that_is_missing_or_holds_nan_is_refused_with_the_cause(tmp_path):
+    Image.fromarray(np.where(LUNGS, np.nan, PIXELS).astype(np.float32)).save(tmp_path / "nan.tif")
+    for name, cause in (("nan.tif", "not numbers"), ("gone.png", "No such file")):
+        with pytest.raises(Refusal, match=cause):
+            read_picture(tmp_path / name)
+
+
 def square_root_lut():
     item = Dataset()
     item.add_new("LUTDescriptor", "US", [4096, 0, 16])
@@ -123,6 +148,7 @@ CLIPPED = np.where(PIXELS == 255, 4000, np.where(PIXELS == 0, 0, WIDE + 1000))
     [
         (16 * WIDE, {"Modality": "CR", "syntax": uid.RLELossless}),
         (CLIPPED, WINDOW),
+        (CLIPPED, {"RescaleSlope": None, "RescaleIntercept": None, **WINDOW}),
         (2255 - CLIPPED.clip(0, 2255), {"photometric": "MONOCHROME1", "PresentationLUTShape": "INVERSE", **WINDOW}),
         (CLIPPED + 50, {"RescaleSlope": 1, "RescaleIntercept": -50, **WINDOW}),
         (
@@ -130,7 +156,7 @@ CLIPPED = np.where(PIXELS == 255, 4000, np.where(PIXELS == 0, 0, WIDE + 1000))
             {"VOILUTSequence": square_root_lut(), "RescaleSlope": 1, "RescaleIntercept": 0, **WINDOW},
         ),
     ],
-    ids=["no transform", "window", "inverted", "rescaled", "LUT"],
+    ids=["no transform", "window", "blank rescaling", "inverted", "rescaled", "LUT"],
 )
 def test_an_x_ray_is_read_as_a_viewer_shows_it(stored, options, tmp_path):
     difference = read_picture(radiograph(tmp_path / "chest", stored, **options)).pixels - WIDE

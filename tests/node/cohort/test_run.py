@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 from threading import Event
 
+import nibabel
 import nrrd
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from pleura.node.cohort import ct, search
 from pleura.node.cohort.journal import JOURNAL
 from pleura.node.export.csv_rows import FROM_HEADERS
 from pleura.node.findings.columns import RESULT_COLUMNS
+from pleura.node.results.label_file import to_nifti
 from tests.cli.versions import pleura, rows
 from tests.node.cohort.studies import CHEST, LABELS, add_study, add_volume, zipped
 
@@ -82,6 +84,42 @@ def test_every_kind_of_input_gets_a_row_and_each_result_a_folder(networks):
     assert [list(row) for row in from_python] == [list(row) for row in table.values()]
     assert (from_python[5]["patient_id"], from_python[5]["left_lung_ml"]) == ("007", float(row["left_lung_ml"]))
     assert networks.runs == 5
+
+
+def test_a_file_that_may_hold_a_scan_is_never_passed_over_in_silence(quick):
+    add_volume(IN / "ct.nii")
+    nibabel.save(to_nifti(LABELS, CHEST.grid), IN / "ct_seg.nii")
+    for name in ("a.tar.gz", "b.MHA"):
+        (IN / name).write_text("a scan")
+    (IN / "study").mkdir()
+    for name in ("c.nii.gz", "d.nrrd", "e.zip", "study/1", "study/2"):
+        (IN / name).symlink_to("not-downloaded")
+    os.mkfifo(IN / "pipe")
+    reasons = {row["source"].removeprefix("in/"): row["reason"] for row in segment_cohort(IN, OUT)}
+    expected = {"ct.nii": "", "ct_seg.nii": "a label map"} | dict.fromkeys(("a.tar.gz", "b.MHA"), "this format")
+    expected |= dict.fromkeys(("c.nii.gz", "d.nrrd", "e.zip", "study"), "No such file")
+    assert reasons.keys() == expected.keys()
+    assert {name: reason for name, reason in reasons.items() if expected[name] not in reason} == {}
+
+
+def test_a_skipped_case_is_named_as_the_latest_command_names_it(quick, monkeypatch):
+    add_study(IN / "p")
+    for name in ("two/a.nii", "two/b.nii", "ct.nii"):
+        add_volume(IN / name)
+    zipped(IN / "two")
+    segment_cohort(IN, OUT)
+    monkeypatch.chdir(IN)
+    for source in (Path(), Path.cwd()):
+        listed = [row["source"] for row in segment_cohort(source, ".." / OUT)]
+        assert listed == [str(source / name) for name in ("ct.nii", "p", "two.zip/a.nii", "two.zip/b.nii")]
+    assert quick.runs == 4
+
+
+@pytest.mark.parametrize("content", ['{"accuracy": 0.9}', "[]", "no JSON"])
+def test_another_programs_result_json_is_not_overwritten(quick, content):
+    Path("result.json").write_text(content)
+    assert pleura("segment", add_volume(IN / "ct.nii"), "--out", ".").exit_code == 2
+    assert Path("result.json").read_text() == content
 
 
 def test_segment_all_names_each_result_as_the_user_knows_it(networks):

@@ -29,7 +29,7 @@ def test_series_are_found_at_any_depth_among_other_files_and_links(tmp_path):
     os.mkfifo(tmp_path / "in/pipe")
     found = discovered(tmp_path / "in")
     assert_holds(found, scan(), scan(1))
-    assert found.passed_over == ()
+    assert [each.paths for each in found.passed_over] == [(tmp_path / "in/dangling",)]
 
 
 @pytest.mark.parametrize("name", ["", "DICOMDIR"])
