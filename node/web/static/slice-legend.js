@@ -7,18 +7,22 @@ export const millilitres = (volumeMl) => (volumeMl < 1 ? "under 1 mL" : `${Math.
 /** Lists the findings, then the doubts, then the lungs. Gives the button of each part or doubt, in that order. */
 export function drawLegend(list, { segments, doubts }, parts) {
   const buttons = new Map();
-  const addEntry = (name, colour, places) => {
+  const addEntry = (name, colour, places, prefix = "") => {
     const entry = list.appendChild(Object.assign(document.createElement("li"), { textContent: name }));
     entry.style.setProperty("--colour", colour);
     for (const place of places) {
-      const text = place.segment ? millilitres(place.volume_ml) : "Show";
+      const text = place.segment ? prefix + millilitres(place.volume_ml) : "Show";
       const button = Object.assign(document.createElement("button"), { textContent: text, ariaLabel: `${name}: ${text}` });
       buttons.set(place, entry.appendChild(button));
     }
     return entry;
   };
-  const addSegment = (segment) =>
-    addEntry(segment.name, colourOf(segment), parts.filter((part) => part.segment === segment && part.removable));
+  const addSegment = (segment) => {
+    const own = parts.filter((part) => part.segment === segment);
+    const removable = own.filter((part) => part.removable);
+    // A lung's main part has no button, so a bare volume beside its name would read as the whole lung's.
+    addEntry(segment.name, colourOf(segment), removable, removable.length < own.length ? "separate part, " : "");
+  };
   segments.filter((segment) => segment.slice_ml).forEach(addSegment);
   for (const doubt of doubts) addEntry(doubt.name, DOUBT_COLOUR, [doubt]).className = "doubt";
   segments.filter((segment) => !segment.slice_ml).forEach(addSegment);
