@@ -7,7 +7,7 @@ from typing import Any
 
 from pleura.nets.labels import Task
 from pleura.node.findings.descriptions import FINDINGS
-from pleura.node.findings.record import Side, SideFindings
+from pleura.node.findings.record import Side, SideFindings, Size, Status
 from pleura.node.findings.sizes import counted_size_words
 
 Result = Mapping[str, Any]
@@ -42,28 +42,33 @@ def _columns() -> Iterator[tuple[str, Column]]:
         yield f"{task}_model", partial(_model, task)
     for side in Side:
         for field in ("possible_effusion_ml", "possible_effusion_place"):
-            yield f"{side}_{field}", partial(_value, side, field)
+            yield f"{side}_{field}", _value(side, field)
     for finding in FINDINGS:
         keys = ["status", "ml", "size", *(each.key for each in finding.measurements)]
-        keys += [each.key for each in finding.qualifiers]
         for side in Side:
             for field in map(finding.field, filter(finding.has, keys)):
-                yield f"{side}_{field}", partial(_value, side, field)
+                yield f"{side}_{field}", _value(side, field)
+            for field in (finding.field(each.key) for each in finding.qualifiers):
+                yield f"{side}_{field}", _flag(side, field)
             for end, name in enumerate(("range_low_ml", "range_high_ml") if finding.has("range_ml") else ()):
-                yield f"{side}_{finding.field(name)}", partial(_range_end, side, finding.field("range_ml"), end)
+                yield f"{side}_{finding.field(name)}", _range_end(side, finding.field("range_ml"), end)
 
 
 def _model(task: Task, result: Result) -> str:
     return result["models"].get(task, "")
 
 
-def _value(side: Side, field: str, result: Result) -> Any:
-    value = result[side].get(field)
-    return int(value) if isinstance(value, bool) else value
+def _value(side: Side, field: str) -> Column:
+    key = side.value  # This is called for most cells of an export, and a plain string is the quickest key.
+    return lambda result: result[key].get(field)
 
 
-def _range_end(side: Side, field: str, end: int, result: Result) -> float | None:
-    return (result[side].get(field) or (None, None))[end]
+def _flag(side: Side, field: str) -> Column:
+    return lambda result: None if (value := result[side].get(field)) is None else int(value)
+
+
+def _range_end(side: Side, field: str, end: int) -> Column:
+    return lambda result: (result[side].get(field) or (None, None))[end]
 
 
 _ALL = dict(_columns())
@@ -72,7 +77,10 @@ RESULT_COLUMNS = {name: _ALL[name] for name in FIRST} | _ALL
 
 
 def _counted_size(side: Side, result: Result) -> str | None:
-    found = SideFindings.from_json(result[side])
+    stored = result[side]
+    if stored["effusion_status"] != Status.AT_LEAST and (grade := stored.get("effusion_size")):
+        return None if grade == Size.NONE else grade  # This is the usual case, and spares parsing the side.
+    found = SideFindings.from_json(stored)
     return counted_size_words(found) if found.has_fluid else None
 
 
@@ -84,6 +92,6 @@ NODE_COLUMNS: dict[str, Column] = {
     **{f"{side}_effusion_counted_size": partial(_counted_size, side) for side in Side},
     "prior_study_date": lambda result: (result.get("prior_study_date") or "").replace("-", ""),
     **{key: methodcaller("get", key) for key in ("prior_job", "prior_interval_days", "prior_method")},
-    **{f"{side}_{field}": partial(_value, side, field) for side in Side for field in _PRIOR_OF_SIDE},
+    **{f"{side}_{field}": _value(side, field) for side in Side for field in _PRIOR_OF_SIDE},
 }
 """The columns that only the node has, since `pleura segment` filters nothing and keeps no history."""

@@ -1,8 +1,9 @@
 """The findings of one series, and their form in result.json."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -114,18 +115,15 @@ class SideFindings:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        known = {each.name: stored[each.name] for each in fields(cls) if stored.get(each.name) is not None}
-        return cls(**{name: _from_json(name, value) for name, value in known.items()})
+        return cls(**{name: read(value) for name, read in _READERS if (value := stored.get(name)) is not None})
 
 
-def _from_json(name: str, value: Any) -> Any:
-    if name.endswith("_status"):
-        return Status(value)
-    if name.endswith("_size"):
-        return Size(value)
-    if name.endswith("_change"):
-        return Direction(value)
-    return tuple(value) if isinstance(value, list) else value
+def _reader(name: str) -> Callable[[Any], Any]:
+    enums = {"status": Status, "size": Size, "change": Direction}
+    return enums.get(name.rpartition("_")[2]) or (lambda value: tuple(value) if isinstance(value, list) else value)
+
+
+_READERS = [(each.name, _reader(each.name)) for each in fields(SideFindings)]
 
 
 @dataclass(frozen=True)
@@ -193,8 +191,8 @@ class Findings:
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *more))))
 
     def without_comparison(self) -> Self:
-        right, left = (replace(found, **_no_comparison(found)) for found in self.sides.values())
-        return replace(self, right=right, left=left, **_no_comparison(self))
+        right, left = (replace(found, **_no_comparison(SideFindings)) for found in self.sides.values())
+        return replace(self, right=right, left=left, **_no_comparison(Findings))
 
     def as_json(self) -> dict[str, Any]:
         stored = asdict(replace(self, regions={}))
@@ -212,5 +210,6 @@ class Findings:
         return cls(**known)
 
 
-def _no_comparison(record: Findings | SideFindings) -> dict[str, Any]:
+@cache
+def _no_comparison(record: type[Findings | SideFindings]) -> dict[str, Any]:
     return {each.name: None for each in fields(record) if each.name.startswith("prior_") or "_change" in each.name}

@@ -99,7 +99,8 @@ def current_results() -> Select[Job]:
 
 
 def result_stands() -> ColumnElement[bool]:
-    return Job.published_at.is_not(None) & Job.replaced_by_id.is_(None) & Job.withdrawn_at.is_(None)
+    # Without the `+ 0`, SQLite would go through the index of `replaced_by_id`, and so through nearly every job.
+    return Job.published_at.is_not(None) & (Job.replaced_by_id + 0).is_(None) & Job.withdrawn_at.is_(None)
 
 
 def is_reviewed() -> ColumnElement[bool]:

@@ -42,6 +42,9 @@ def _stored_words(text: str) -> list[str]:
     """
     words = []
     for part in _parts(text):
+        if part.isascii() and part.isalnum():  # Most are, and a migration goes through those of every job.
+            words.append(part)
+            continue
         for word in part.split():
             words += [_without_accents(word), *spellings(word)[:1]]
         words += [*spellings(part), *spellings(anyascii(part).lower())]
@@ -52,12 +55,14 @@ def _stored_words(text: str) -> list[str]:
 
 def _parts(text: str) -> list[str]:
     folded = unicodedata.normalize("NFC", unicodedata.normalize("NFKC", text).casefold())
-    return _SEPARATORS.split("".join(each if each.isprintable() else " " for each in folded))
+    if not folded.isprintable():
+        folded = "".join(each if each.isprintable() else " " for each in folded)
+    return _SEPARATORS.split(folded)
 
 
 def _letters(word: str) -> str:
     if word.isascii():
-        return re.sub(r"[\W_]", "", word)
+        return "".join(filter(str.isalnum, word))
     # A modifier letter, such as the apostrophe in many a name, becomes punctuation.
     latin = (
         anyascii(each).lower() if unicodedata.name(each, "").startswith(("LATIN", "MODIFIER")) else each
