@@ -2,12 +2,20 @@
 
 import re
 
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _ALTERED = re.compile(
-    r"""
-    [-=+@'\s] | (true|false)$
-    | 0\d+$ | \d{12,}$ | \d*[.,]\d+$ | [\d.]+e[-+]?\d+$                     # would lose digits as a number
-    | \d+([-/:]\d+){1,2}$ | \d\d?\.\d\d?\.\d+$                              # would become a date or a time
-    | (\d+[- ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d*$
+    rf"""
+    [-=+@'\s] | (?:true|false)$
+    | (?!\d++(?:\.\d++){{3}} | [a-z]{{1,2}}\d | $)              # This only saves time, on UIDs and most IDs.
+      (?: 0\d+ | \d{{12,}} | \d*[.,]\d+ | [\d.]+e[-+]?\d+              # would lose digits as a number
+        | \d+\. | \d+(?:,\d{{3}})+(?:\.\d*)? | \d+[ ]\d+/\d+           # would be written otherwise
+        | [($€£][\d.,]+\)? | [\d.,]+[ ]?[-%$€£]                        # would become an amount
+        | \d+(?:[-/:]\d+){{1,2}}(?:[T ][\d:]+)? | \d\d?\.\d\d?\.\d+    # would become a date or a time
+        | [\d:]+[ ]?[ap]m | (?:\d+[- ]?)?{_MONTH}[- ]?\d*(?:,[ ]?\d+)?
+      )$
     """,
     re.VERBOSE | re.IGNORECASE,
 )
