@@ -3,6 +3,10 @@
 /** The headers of a request that the user did not ask for. Such a request keeps no session alive. */
 export const IN_BACKGROUND = { "Pleura-Background": "1" };
 
+// A refresh can be turned away while the browser is still signing out, and must then lead to the same page.
+let isSigningOut = false;
+addEventListener("submit", ({ target }) => (isSigningOut = target.matches("[action='/sign-out']")));
+
 /** Gives the response, or throws an error whose message is for the user, and whose `status` is the node's if it answered. */
 export async function ask(path, options = {}) {
   let response;
@@ -13,7 +17,9 @@ export async function ask(path, options = {}) {
   }
   if (response.ok) return response;
   // The session has ended, so the patients leave the screen.
-  if (response.status === 401) location.replace(`/sign-in?${new URLSearchParams({ next: location.pathname })}`);
+  if (response.status === 401) {
+    location.replace(`/sign-in?${new URLSearchParams(isSigningOut ? { signed_out: 1 } : { next: location.pathname })}`);
+  }
   const { detail } = await response.json().catch(() => ({ detail: `The node answered ${response.status}.` }));
   throw Object.assign(new Error(detail.replaceAll("`", "")), { status: response.status });
 }

@@ -88,6 +88,14 @@ def test_a_person_signs_in_and_out_and_an_expired_page_leaves_the_screen(node, p
     assert node.database.column(trail) == ["failed to sign in", "signed in", "signed in", "signed out"]
 
 
+def test_a_refresh_that_overtakes_signing_out_leads_to_the_same_page(node, page):
+    node.sign_in(page, "viewer")
+    page.goto(f"{node.url}/jobs/1")
+    page.evaluate("addEventListener('submit', (e) => (e.preventDefault(), fetch('/sign-out', { method: 'POST' })))")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("status")).to_have_text("You have signed out.")
+
+
 def test_a_session_in_use_still_ends_after_twelve_hours(node, clock):
     cookies, hours_in = signed_in(node, "monitor").cookies, []
     for clock[0] in range(1800, 13 * 3600, 1800):
