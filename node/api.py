@@ -37,7 +37,7 @@ def segment(source: Source, *, allow_children: bool = False, segmenter: Segmente
     """
     path = _existing(source)
     kind = Kind.VOLUME if is_volume_file(path) else Kind.PICTURE if is_picture(path) else Kind.DICOM
-    method = CtMethod(lambda: segmenter or Weights.named().segmenter(), allow_children=allow_children)
+    method = _ct_method(segmenter, allow_children=allow_children)
     with find_files(path) as paths:
         found = method.split(kind, tuple(paths))
         if len(parts := [each for each in found if isinstance(each, Part)]) > 1:
@@ -64,8 +64,8 @@ def segment_all(
 
     With `keep_going`, an unexpected error in one series is not raised, but yielded as a `PassedOver` that is `faulted`.
     """
-    options = {"all_series": all_series, "allow_children": allow_children, "keep_going": keep_going}
-    pipeline = Pipeline(CtMethod(lambda: segmenter or Weights.named().segmenter(), **options), keep_going, progress)
+    method = _ct_method(segmenter, all_series=all_series, allow_children=allow_children, keep_going=keep_going)
+    pipeline = Pipeline(method, keep_going, progress)
     search = CaseSearch(_paths(source))
     with pipeline.reading(search) as steps, search:
         for step in map(pipeline.analysed, steps):
@@ -100,6 +100,10 @@ def segment_picture(source: Source, *, lung: str, device: str | None = None) -> 
     if not weights.are_for_pictures:
         raise Refusal(PICTURE_GIVEN)
     return PictureMethod(weights.picture_segmenter).read(path)(None)[0]
+
+
+def _ct_method(segmenter: Segmenter | None, **options: bool) -> CtMethod:
+    return CtMethod(lambda: segmenter or Weights.named().segmenter(), **options)
 
 
 def _existing(source: Source) -> Path:

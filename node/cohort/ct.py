@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -93,7 +95,9 @@ class CtMethod:
     def _read_best(self, candidates: Sequence[Candidate]) -> Analyse[Segmentation]:
         """Decode the candidate that is analysed first. The others are rarely needed."""
         decoded: dict[Candidate, Decoded] = {}
-        with suppress(Exception):  # The analysis meets the same error, reports it, and tries the next candidate.
+        # After an error, the analysis meets it too, reports it, and tries the next candidate.
+        with ThreadPoolExecutor(1) as importer, suppress(Exception):
+            importer.submit(import_module, "torch")  # The codecs release the interpreter lock, so the two overlap.
             best = in_order(candidates)[0]
             decoded[best] = decode(best, allow_children=self._allow_children)
         return partial(self._analyse_series, candidates, decoded)

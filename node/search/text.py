@@ -33,7 +33,7 @@ def _words(search: str) -> list[str]:
     """
     typed = words_of(search)
     words = [part for word in typed for part in _parts(word) if spellings(part)]
-    whole = [word for word in words if not _is_initial(word)]
+    whole = [word for word in words if not _is_initial(word) and not re.fullmatch("[a-z]", word)]
     return (whole if len(whole) > 1 else words) or typed
 
 

@@ -12,7 +12,7 @@ FOUND_BY = {
     "Wałęsa^Lech": ["walesa"],
     "Nguyễn^Đức": ["duc", "nguyen đức"],
     "Y\u0131lmaz^İpek": ["yilmaz", "YILMAZ IPEK"],
-    "Doe^John": ["Doe, J.", "John Q. Doe", "J.Doe", "Doe - John"],
+    "Doe^John": ["Doe, J.", "John Q. Doe", "John Q Doe", "J.Doe", "Doe - John"],
     "Doe^Carl": ["Doe, C."],
     "García López^Ana": ["garcia-lopez", "garcialopez"],
     "Ortega^Ruiz^Eva": ["ortega-ruiz"],
