@@ -7,11 +7,12 @@ again. The lines hold the page's pictures, so only their places are kept in memo
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from pleura.nets.files import replacing
+from pleura.node.cohort.cases import absolute
 from pleura.node.cohort.page import Preview
 
 JOURNAL = ".pleura-done.jsonl"
@@ -20,14 +21,23 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the table. A refusal has none of the other fields."""
+    """One row of the table. A refusal has neither of the last two fields."""
 
     row: Row
+    absolute_source: str
+    """A later run may reach the row's source by another path."""
     preview: Preview | None = None
     written: str = ""
     """A digest of the result's files, which tells whether they are still there."""
-    absolute_source: str = ""
-    """A later run may reach the row's source by another path."""
+
+    @classmethod
+    def of(cls, row: Row, preview: Preview | None = None, written: str = "") -> Self:
+        return cls(row, absolute(Path(row["source"])), preview, written)
+
+    def spelt_from(self, source: str) -> Self:
+        """Name the row's source by way of `source`, which is the same place or holds it."""
+        path = Path(source, os.path.relpath(self.absolute_source, source))
+        return replace(self, row=self.row | {"source": str(path)})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """One run over a cohort: it skips what is done, saves each new result, and lists them all."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any
 from pydicom import Dataset
 
 from pleura.node.analysis import Progress
-from pleura.node.cohort.cases import Case, Kind, absolute, common_path, digest
+from pleura.node.cohort.cases import Case, Kind, common_path, digest
 from pleura.node.cohort.journal import Entry, Journal, Record, Row
 from pleura.node.cohort.output import Output
 from pleura.node.cohort.page import PAGE, write_page
@@ -129,7 +128,7 @@ class CohortRun:
             return PassedOver(result.series, f"Its results can't be written: {error}", result.paths, faulted=True)
         cells = {column: cell(document) for column, cell in self._method.columns.items()}
         row = self._row(case, DONE, result.paths, result.header) | {"folder": name} | cells
-        entries.append(Entry(row, preview, self._output.digest_of(name), absolute(Path(row["source"]))))
+        entries.append(Entry.of(row, preview, self._output.digest_of(name)))
         return Saved(result.series, paths, folder, document)
 
     def _end(self, case: Case, entries: Sequence[Entry], causes: Sequence[PassedOver]) -> None:
@@ -138,7 +137,7 @@ class CohortRun:
             faults = [cause for cause in causes if cause.faulted]
             listed = faults or [cause for cause in causes if cause.refused and not entries]
             causes = [max(listed, key=lambda cause: len(cause.paths))] if listed else []
-        entries = [*entries, *(Entry(self._row_of_cause(case, cause)) for cause in causes)]
+        entries = [*entries, *(Entry.of(self._row_of_cause(case, cause)) for cause in causes)]
         superseded = self._journal[case.id].entries if case.id in self._table else []
         record = Record(case.id, self._stamp(case), case.count_in_zip, list(entries))
         self._journal.add(record)
@@ -147,7 +146,7 @@ class CohortRun:
 
     def _skip(self, case: Case) -> None:
         for earlier in self._records_of(case):
-            record = replace(earlier, entries=[_spelt_as(case.source, entry) for entry in earlier.entries])
+            record = replace(earlier, entries=[entry.spelt_from(case.source) for entry in earlier.entries])
             if record != earlier:
                 self._journal.add(record)
             self._list(record)
@@ -198,12 +197,6 @@ class CohortRun:
         known = {"source": source, "folder": "", "state": state, "reason": ""}
         known_of_files = {"images": len(paths) if case.kind is Kind.DICOM else None} | header_cells(header or Dataset())
         return dict.fromkeys(self._table.columns) | known | known_of_files
-
-
-def _spelt_as(source: str, entry: Entry) -> Entry:
-    """Name the entry's source by way of `source`, which is the same place or holds it."""
-    path = Path(source, os.path.relpath(entry.absolute_source, source))
-    return replace(entry, row=entry.row | {"source": str(path)})
 
 
 def _folders(entries: Sequence[Entry]) -> set[str]:

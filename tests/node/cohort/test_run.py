@@ -5,7 +5,7 @@ import json
 import os
 import weakref
 from pathlib import Path
-from threading import Event
+from threading import Barrier, Event
 
 import nibabel
 import nrrd
@@ -115,6 +115,15 @@ def test_a_skipped_case_is_named_as_the_latest_command_names_it(quick, monkeypat
     assert quick.runs == 4
 
 
+def test_a_journal_in_an_earlier_form_only_costs_another_analysis(quick):
+    add_volume(IN / "ct.nii")
+    listed = segment_cohort(IN, OUT)
+    record = json.loads((OUT / JOURNAL).read_text())
+    del record["entries"][0]["absolute_source"]
+    (OUT / JOURNAL).write_text(json.dumps(record) + "\n")
+    assert (segment_cohort(IN, OUT), quick.runs) == (listed, 2)
+
+
 @pytest.mark.parametrize("content", ['{"accuracy": 0.9}', "[]", "no JSON"])
 def test_another_programs_result_json_is_not_overwritten(quick, content):
     Path("result.json").write_text(content)
@@ -215,6 +224,21 @@ def test_the_next_case_is_read_and_the_last_written_while_the_networks_run(quick
         assert [(row["state"], row["reason"]) for row in segment_cohort(IN, OUT)] == [("done", "")] * 8
     finally:
         gc.enable()
+
+
+def test_a_series_is_decoded_while_torch_is_imported(quick, monkeypatch):
+    add_study(IN)
+    both_have_begun, decode = Barrier(2, timeout=WAIT_S), ct.decode
+    places = []
+
+    def decoding(*arguments, **options):
+        places.append(both_have_begun.wait())
+        return decode(*arguments, **options)
+
+    monkeypatch.setattr(ct, "import_module", lambda _: places.append(both_have_begun.wait()))
+    monkeypatch.setattr(ct, "decode", decoding)
+    assert segment_cohort(IN, OUT)[0]["state"] == "done"
+    assert sorted(places) == [0, 1]
 
 
 def test_a_study_is_analysed_before_the_search_ends_and_again_if_a_better_series_turns_up(quick, monkeypatch):
