@@ -1,4 +1,4 @@
-# Example alert rules for Prometheus, which scrapes the node's /metrics as the job "pleura". See docs/dashboard.md.
+# Example alert rules for Prometheus, which scrapes the node's /metrics as the job "pleura". See docs/monitoring.md.
 groups:
   - name: pleura
     rules:
