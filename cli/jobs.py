@@ -135,7 +135,7 @@ def retry(
 @app.command()
 def withdraw(
     job_id: JobId,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. The destinations are told.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. The job's page, webhooks and syslog show it.")],
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:

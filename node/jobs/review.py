@@ -12,6 +12,7 @@ from pleura.nets.labels import Label, LabelMap
 from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.outlines import Outlines
 from pleura.node.jobs.actions import IMAGES_DELETED, Declined, checked_reason, has_images
+from pleura.node.jobs.comparisons import note_course_changed
 from pleura.node.jobs.deliveries import update_deliveries
 from pleura.node.jobs.lifecycle import newest_job, open_replacement
 from pleura.node.storage.quality import update_quality
@@ -53,6 +54,7 @@ def accept(session: Session, job: Job, reader: str | None, actor: str) -> None:
     _record_acceptance(job, reader, actor)
     update_deliveries(session, job)
     update_quality(session, [job.series.study_id])
+    note_course_changed(session, job.series.study)  # An accepted prior counts as it is, whatever its weights.
 
 
 def accept_and_verify(session: Session, job: Job, reader: str | None, actor: str) -> Job:

@@ -1,6 +1,6 @@
 """Reads a DICOM Segmentation (SEG) of any kind: binary, fractional or label map.
 
-The dashboard's viewer reads pleura's own SEGs with it, and `pleura data import` those of other programs.
+The dashboard's viewer reads pleura's own SEGs with it. Corrections and `pleura data import` read those of others.
 """
 
 from collections.abc import Iterable, Iterator

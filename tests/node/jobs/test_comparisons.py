@@ -102,6 +102,20 @@ def test_a_replacement_keeps_a_readers_outlines_and_claims_no_acceptance(tmp_pat
         assert queries.next_unreviewed(session, 3) == 4, "a destination that waits for acceptance needs a reader"
 
 
+def test_accepting_a_prior_of_other_weights_restates_the_later_report(tmp_path):
+    node = SteppedNode(tmp_path)
+    (before,) = node.run(study(SMALL, 30))
+    volume, labels = small_phantom(SMALL)
+    node.segmenter = PhantomLabels([small_phantom(LARGE), (volume, thinner(labels))])
+    node.segmenter.versions = NEW_WEIGHTS
+    node.run(study(LARGE, 0))
+    settle(node)
+    node.ask(lambda session, job, actor: review.accept(session, job, "anna", actor), 1)
+    *_, restated = settle(node, quiet_s=3600)
+    assert restated["id"] == 3
+    assert restated["result"]["left"]["prior_effusion_ml"] == before["result"]["left"]["effusion_ml"]
+
+
 def test_new_weights_measure_the_prior_again_and_send_nothing_for_it(tmp_path):
     node = SteppedNode(tmp_path)
     (before,) = node.run(study(SMALL, 30))
