@@ -141,18 +141,18 @@ def add_reviewed(
 ) -> None:
     """Add the studies that readers have accepted or corrected on this node to a data set, unless it has them."""
     from pleura.node.intake.spool import Spool
+    from pleura.node.jobs.data_set_copies import record_copy
     from pleura.node.storage.database import Database
-    from pleura.node.storage.tables import Event
     from pleura.train.dataset import DataError, Dataset
     from pleura.train.importing import CaseMetadata, Imported, import_cases
     from pleura.train.importing.reviewed import ReviewedStudies
+    from pleura.train.source_key import SourceKey
 
     def audited(outcomes: Iterable[Imported | Refused]) -> Iterator[Imported | Refused]:
         for outcome in outcomes:
             if isinstance(outcome, Imported):
                 with database.write() as session:
-                    job_id = studies.job_ids[outcome.origin]
-                    session.add(Event(job_id=job_id, kind="downloaded", detail="into a data set", actor=user_name()))
+                    record_copy(session, studies.job_ids[outcome.origin], out, user_name())
             yield outcome
 
     warnings.filterwarnings("ignore", module="pydicom")  # Its warnings quote values, names among them.
@@ -162,7 +162,7 @@ def add_reviewed(
         outcomes = import_cases(studies.new_cases(), dataset, CaseMetadata("", collection, licence))
         added, refused = _print_cases(_noted(audited(outcomes), out, source))
         if outdated := ", ".join(studies.outdated_cases()):
-            advice = "delete their .json and .npz unless you may keep them"
+            advice = f"unless you may keep them, delete their .json and .npz, and their lines in {SourceKey(out).path}"
             say(f"The node has since withdrawn, erased or replaced the results of {outdated}; {advice}.", "yellow")
         if refused and not added:
             raise DataError("Nothing was added.")

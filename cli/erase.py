@@ -39,6 +39,8 @@ def erase(
                 show(table(found["quoting"]))
             if count := found["pending_deliveries"]:
                 print(f"Deliveries that are pending, and will never be sent: {count}.")
+            for folder in found["data_sets"]:
+                print(f"A copy stays in the data set {folder}; `pleura data add-reviewed` will name its case.")
             if not yes:
                 _confirm(scope)
             job_ids = erasure.erase(settings, database, Spool(settings), job_id, scope, user_name())

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from pleura.node.export.summaries import documented
 from pleura.node.jobs.actions import Declined, get_job, record_listing
+from pleura.node.jobs.data_set_copies import data_sets_with
 from pleura.node.search.patients import Patient
 from pleura.node.search.queries import current_results
 from pleura.node.series.identity import normalise_name
@@ -40,6 +41,8 @@ class Preview(TypedDict):
     """Studies that would stay, and whose published reports may quote the date and volumes of an erased one."""
     pending_deliveries: int
     """How many deliveries would never be sent."""
+    data_sets: list[str]
+    """The folders that `pleura data add-reviewed` copied one of the studies into. An erasure doesn't reach them."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,16 @@ def preview(session: Session, job_id: int, scope: Scope, actor: str) -> Preview:
     parts = extent.studies, extent.spared, _quoting(session, extent.studies)
     studies, spared, quoting = ([_summary(session, study) for study in part] for part in parts)
     record_listing(session, [job for study in studies + spared + quoting for job in study["jobs"]], actor)
-    own = Delivery.job_id.in_([job for study in studies for job in study["jobs"]])
+    job_ids = [job for study in studies for job in study["jobs"]]
+    own = Delivery.job_id.in_(job_ids)
     pending = session.scalars(select(func.count()).where(own, Delivery.state == TransferState.PENDING)).one()
-    return {"studies": studies, "spared": spared, "quoting": quoting, "pending_deliveries": pending}
+    return {
+        "studies": studies,
+        "spared": spared,
+        "quoting": quoting,
+        "pending_deliveries": pending,
+        "data_sets": data_sets_with(session, job_ids),
+    }
 
 
 def _quoting(session: Session, erased: Sequence[Study]) -> list[Study]:

@@ -1,6 +1,7 @@
 """Sums the stored counts by month, scanner and weights. The time that it takes does not grow with the jobs."""
 
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import case, func, select
@@ -10,7 +11,7 @@ from pleura.node.quality.schema import KeptStudies, Quality, QualityGroup
 from pleura.node.quality.shifts import BASELINE_MONTHS, find_shifts
 from pleura.node.quality.trials import compare_trials
 from pleura.node.settings import Settings
-from pleura.node.storage.tables import QualityCounts, Series, now
+from pleura.node.storage.tables import Job, QualityCounts, Series, State, now
 
 MONTHS, MOST_GROUPS = 12, 20
 UNKNOWN, OTHERS = "Not recorded", "Other scanners"
@@ -43,6 +44,7 @@ def quality_report(session: Session, settings: Settings, months: int = MONTHS, s
         months=_listed(by_month),
         scanners=sorted(_listed(by_scanner), key=lambda each: (each["name"] == OTHERS, -each["studies"])),
         models=_listed(by_models)[:MOST_GROUPS],
+        withdrawn=_withdrawn(session, min(shown, default=None)),
         shifts=[shift for month in shown for shift in find_shifts(month, history, now().date())],
         trials=compare_trials(session),
         kept=_kept(session, settings),
@@ -68,6 +70,14 @@ def _listed(groups: Groups) -> list[QualityGroup]:
         return {"name": name} | {each: sums[each] for each in COUNTS} | means
 
     return [described(name, sums) for name, sums in groups.items()]
+
+
+def _withdrawn(session: Session, first_month: str | None) -> int:
+    """The worst results may be among these, so the other figures would flatter the networks without this one."""
+    count = select(func.count()).where(Job.state == State.WITHDRAWN)
+    if first_month:
+        count = count.where(Job.withdrawn_at >= datetime.fromisoformat(f"{first_month}-01").replace(tzinfo=UTC))
+    return session.scalars(count).one()
 
 
 def _kept(session: Session, settings: Settings) -> KeptStudies:

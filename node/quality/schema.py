@@ -117,6 +117,8 @@ class Quality(TypedDict):
     """The 20 busiest, and then the others as one."""
     models: list[QualityGroup]
     """The 20 latest sets of versions."""
+    withdrawn: int
+    """How many results were withdrawn in or after these months, on any scanner. No other figure counts them."""
     shifts: list[Shift]
     trials: list[TrialReport]
     """Newest first, over the latest 2,000 runs of any candidate."""

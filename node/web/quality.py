@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from pleura.nets.registry import Registry
 from pleura.node.quality.report import MONTHS
 from pleura.node.quality.schema import Quality
 from pleura.node.quality.shifts import shares_of
@@ -27,5 +28,5 @@ def quality(site: Here, _: Monitor, months: Months = MONTHS, scanner: Scanner = 
 
 @router.get("/quality", include_in_schema=False)
 def quality_page(site: Here, caller: Monitor, months: Months = MONTHS, scanner: Scanner = None) -> Response:
-    found = site.quality(months, scanner)
-    return render_page("quality.html", site, caller, quality=found, months=months, scanner=scanner, shares_of=shares_of)
+    shown = {"quality": site.quality(months, scanner), "candidates": Registry().candidates()}
+    return render_page("quality.html", site, caller, months=months, scanner=scanner, shares_of=shares_of, **shown)

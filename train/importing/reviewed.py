@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from pleura.node.findings import Findings
 from pleura.node.intake.spool import Spool
@@ -27,9 +27,10 @@ class ReviewedStudies:
     def __init__(self, database: Database, spool: Spool, dataset: Dataset, source: str) -> None:
         """`source` names the node in the private key."""
         self._database, self._spool = database, spool
+        self._key, self._source = SourceKey(dataset.folder), source
         self._stored = {case.id: case for case in dataset.cases_if_any()}
-        known = {case: facts for case, facts in SourceKey(dataset.folder).read().items() if case in self._stored}
-        self._own = {case: facts for case, facts in known.items() if facts.get("source") == source}
+        known = {case: facts for case, facts in self._key.read().items() if case in self._stored}
+        self._own = self._own_cases()
         # A manifest may have given a Patient ID another name, and that patient's further studies must follow.
         self._patient_keys = {
             facts["patient_id"].casefold(): self._stored[case].patient
@@ -41,12 +42,12 @@ class ReviewedStudies:
 
     def new_cases(self) -> Iterator[SourceCase | Refused]:
         """Yield each reviewed result that stands, has its images, and is not in the data set as it is now."""
-        added = {facts["origin"] for facts in self._own.values()}
+        added = set(self._own.values())
         reviewed = current_results().where(is_reviewed(), Series.has_files())
         for job_id in self._database.column(reviewed.with_only_columns(Job.id).order_by(Job.id)):
             with self._database.read() as session:
                 job = session.scalar(reviewed.where(Job.id == job_id))  # It may have been withdrawn by now.
-                if not job or _origin(job) in added or not has_images(session, job):
+                if not job or job.id in added or not has_images(session, job):
                     continue
             self.job_ids[_origin(job)] = job.id
             try:
@@ -55,10 +56,17 @@ class ReviewedStudies:
                 yield Refused(_origin(job), getattr(error, "strerror", None) or str(error))
 
     def outdated_cases(self) -> list[str]:
-        """The cases from this node whose series no longer has a reviewed result, as after a withdrawal."""
-        series = current_results().where(is_reviewed()).with_only_columns(Job.series_id).correlate(None)
-        standing = set(self._database.column(select(Job.id).where(Job.series_id.in_(series))))
-        return [case for case, facts in self._own.items() if int(facts["origin"].split()[1]) not in standing]
+        """The cases from this node whose outlines no reviewed result has any longer, as after a withdrawal."""
+        return [case for case, job_id in self._own_cases().items() if job_id is None]
+
+    def _own_cases(self) -> dict[str, int | None]:
+        """For each case from this node, the job whose reviewed result stands and has the case's outlines, if any."""
+        with self._database.read() as session:
+            return {
+                case: _standing_job(session, int(facts["origin"].split()[1]), facts["series_uid"])
+                for case, facts in self._key.read().items()
+                if case in self._stored and facts.get("source") == self._source
+            }
 
     def _case(self, job: Job) -> SourceCase:
         measured = MeasuredSeries(self._database, self._spool, job)
@@ -69,6 +77,18 @@ class ReviewedStudies:
                 f"The data set has an expert's labels of it from elsewhere; to replace them, delete {case.id}.json."
             )
         return replace(case, patient_key=self._patient_keys.get(case.identity.casefold()))
+
+
+def _standing_job(session: Session, job_id: int, series_uid: str) -> int | None:
+    """Follow a job to the reviewed result that has its outlines now. That may be a later one, such as the verified."""
+    added = session.get(Job, job_id)
+    if not added or added.series.uid != series_uid:  # After a restore, the number may be another study's.
+        return None
+    job = session.scalar(current_results().where(is_reviewed(), Job.series_id == added.series_id))
+    if not job or job is added:
+        return job.id if job else None
+    has_same_outlines = job.correction_id == added.correction_id and job.outline_checksums == added.outline_checksums
+    return job.id if has_same_outlines else None
 
 
 def _origin(job: Job) -> str:

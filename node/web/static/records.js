@@ -52,6 +52,7 @@ async function showExtent() {
       ...listed("These stay, since they may be another person's:", found.spared),
       ...listed("These stay, and their published reports may quote what is erased:", found.quoting),
       ...(found.pending_deliveries ? [element("p", `Deliveries that will never be sent: ${found.pending_deliveries}.`)] : []),
+      ...found.data_sets.map((folder) => element("p", `A copy stays in the data set ${folder}, until you delete it there.`)),
     );
   });
 }

@@ -63,6 +63,7 @@ def test_each_study_counts_once_as_the_networks_drew_it_until_it_is_withdrawn_or
     withdraw(node, 6)
     erasure.erase(node.settings, node.database, node.spool, 3, "study", "tester")
     assert counted(report(node)["months"]) == {"2024-02": (1, 1, 0, 0, 0)}
+    assert (found["withdrawn"], report(node)["withdrawn"]) == (0, 1)
     assert not any("SIEMENS" in each["name"] for each in report(node)["scanners"])
 
 

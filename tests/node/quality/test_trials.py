@@ -1,6 +1,7 @@
 """Candidate weights run beside the current ones, change nothing, and give way."""
 
 import multiprocessing
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,7 +46,11 @@ def test_a_candidate_is_compared_with_the_current_weights_and_with_readers_of_un
         assert node.database.column(select(Trial.job_id).order_by(Trial.id)) == [4, 3, 2, 1]
         withdraw(node, 4)
         (found,) = node.get("/api/quality").json()["trials"]
-        assert "Candidate mine, on 3 studies" in node.get("/quality").text
+        page = node.get("/quality").text
+        assert all(each in page for each in ("Candidate mine, on 3 studies", "1 withdrawn result<", "No candidate"))
+        assert re.search(r"<b>75%</b>\s*<span class=.muted.>3<", page), "the share that is reviewed"
+        pleura("models", "try", "mine")
+        assert '"candidates">mine<' in node.get("/quality").text
 
     fluid_ml = pytest.approx(VOLUME.grid.volume_ml(FLUID), abs=0.1)
     counts = ("studies", "compared_sides", "disagreeing_sides", "corrected_sides", "accepted_sides", "seen")

@@ -1,6 +1,8 @@
 """Reviewed studies become cases, and only what a reader really drew is an expert's."""
 
+import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from pleura.nets.labels import Label, Structure
 from pleura.node.findings import Status, measure
 from pleura.node.findings.descriptions import SEGMENTS
 from pleura.node.findings.record import CorrectedSegment
+from pleura.node.jobs import actions, review
 from pleura.train.dataset import Dataset
 from pleura.train.importing.review_labels import reviewed_masks
 from tests.cli.versions import pleura
@@ -80,11 +83,14 @@ def test_a_side_that_is_not_assessed_is_not_learnt_as_dry():
     assert labellers(reviewed_masks(VOLUME.grid, TRUTH, findings, TRUTH, findings)) == {"lung": "model"}
 
 
+def add_reviewed(node, folder):
+    return pleura("data", "add-reviewed", "--out", folder, "--data-dir", node.settings.data_dir)
+
+
 def test_one_command_adds_what_was_reviewed_once_and_keeps_the_patients_keys(tmp_path):
     node, dataset = SteppedNode(tmp_path / "node"), Dataset(tmp_path / "ours")
 
-    def add():
-        return pleura("data", "add-reviewed", "--out", dataset.folder, "--data-dir", tmp_path / "node")
+    add = partial(add_reviewed, node, dataset.folder)
 
     def effusions():
         return {case.id: case.labelled[Structure.EFFUSION] for case in dataset.cases()}
@@ -111,7 +117,6 @@ def test_one_command_adds_what_was_reviewed_once_and_keeps_the_patients_keys(tmp
     assert (added.patient, effusions()[added.id]) == (imported.patient, "model")
     assert np.array_equal(dataset.load(added).labels, TRUTH)
     assert np.array_equal(dataset.load(added).values, VOLUME.hu)
-    assert "into a data set" in [each["detail"] for each in node.jobs()[1]["timeline"]]
 
     withdraw(node, 1)
     assert "no newly reviewed study" in add().stdout
@@ -122,3 +127,38 @@ def test_one_command_adds_what_was_reviewed_once_and_keeps_the_patients_keys(tmp
     assert np.array_equal(dataset.load(added).labels, LESS)
     withdraw(node, corrected)
     assert f"results of {added.id};" in add().stdout
+
+
+def test_a_case_follows_its_outlines_through_later_results(tmp_path):
+    node = SteppedNode(tmp_path / "node", spool={"keep_reviewed_gb": 0, "min_free_gb": 0})
+    add = partial(add_reviewed, node, tmp_path / "ours")
+    node.run(chest())
+    correct(node, 1, LESS)
+    node.run()
+    assert "Added 1" in add().stdout
+    with node.database.write() as session:
+        review.accept_and_verify(session, actions.get_job(session, 2), "jane", "tester")
+    assert node.run()[1]["replaced_by"] == 3
+    assert add().stdout == "The node has the images of no newly reviewed study.\n"
+
+    correct(node, 3, painted((FLUID, 0)))
+    node.run()
+    expire(node)
+    assert "replaced the results of" in add().stdout
+
+
+def test_an_erasure_names_the_data_set_and_a_job_number_that_comes_again_is_another_case(tmp_path):
+    folder, node = tmp_path / "ours", SteppedNode(tmp_path / "node")
+    node.run(chest(PatientID="A"))
+    accept(node, 1)
+    add_reviewed(node, folder)
+    (erased,) = Dataset(folder).cases()
+    assert f"data set {folder};" in pleura("jobs", "erase", 1, "--yes", "--data-dir", tmp_path / "node").stdout
+
+    node.database.close()
+    shutil.rmtree(tmp_path / "node")  # As when an empty backup is restored.
+    node = SteppedNode(tmp_path / "node")
+    node.run(chest(PatientID="B"))
+    accept(node, 1)
+    said = add_reviewed(node, folder).stdout
+    assert ("Added 1" in said, f"results of {erased.id};" in said, "ours.sources.jsonl" in said) == (True, True, True)
