@@ -14,7 +14,7 @@ from rich.text import Text
 
 from pleura.cli.findings_table import findings_table
 from pleura.cli.options import fail
-from pleura.cli.terminal import REFUSED
+from pleura.cli.terminal import REFUSED, is_interactive
 
 if TYPE_CHECKING:
     from pleura.node.demo import Demo
@@ -61,7 +61,7 @@ def demo(
                 print(f"The SEG, SR, summary image and JSON are in {running.results_dir}")
                 if not running.orthanc:
                     print("Install Orthanc (apt install orthanc) to see them arrive in a PACS too.")
-                if sys.stdin.isatty() and sys.stdout.isatty() if wait is None else wait:
+                if is_interactive() if wait is None else wait:
                     _keep_open(running, results)
                 else:
                     places = "the dashboard" + ", and in the private Orthanc that stored them" * bool(running.orthanc)
@@ -73,7 +73,10 @@ def demo(
 
 
 def _keep_open(running: Demo, results: list[JobSummary]) -> None:
-    print("In the dashboard, with the slices:", *(running.dashboard_of(job["id"]) for job in results), sep="\n  ")
+    if is_interactive():
+        print("In the dashboard, with the slices:", *(running.dashboard_of(job["id"]) for job in results), sep="\n  ")
+    else:
+        print(f"The dashboard: `pleura link --data-dir {running.node.settings.data_dir}` prints its link.")
     if running.orthanc:
         print("In Orthanc, beside the CT:", *(running.page_of(job["study_uid"]) for job in results), sep="\n  ")
     print("Press Enter to stop.", flush=True)

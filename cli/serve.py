@@ -1,11 +1,11 @@
 """`pleura serve`: the node."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from pleura.cli.options import Config, DataDir, Device, OrthancUrl, configured
+from pleura.cli.terminal import is_interactive
 
 
 def serve(
@@ -27,8 +27,6 @@ def serve(
         configure_logging()
         stop = stop_request()
         with running_node(settings):
-            # Output that goes anywhere but to a person's terminal may end in a log, where the secret must never be.
-            is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
-            link = stored_link(settings) if is_interactive else "`pleura link` prints its link."
+            link = stored_link(settings) if is_interactive() else "`pleura link` prints its link."
             print(f"The dashboard: {link}", flush=True)
             stop.wait()

@@ -1,5 +1,6 @@
 """What the commands show in a terminal. Text from outside is never read as markup or as escape codes."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -62,3 +63,8 @@ def working() -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=console, transient=True) as progress:
         task = progress.add_task("")
         yield lambda step: progress.update(task, description=step)
+
+
+def is_interactive() -> bool:
+    """Whether a person's terminal is at both ends. Any other output may end in a log, where no secret may be."""
+    return sys.stdin.isatty() and sys.stdout.isatty()

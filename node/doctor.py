@@ -16,7 +16,7 @@ from pleura.nets.phantom import chest_phantom
 from pleura.nets.registry import ModelError
 from pleura.nets.segmenter import Segmenter
 from pleura.node.connections import Rejected, Unavailable, server_context
-from pleura.node.health import heartbeats
+from pleura.node.health import heartbeats, problems
 from pleura.node.health.report import count_jobs
 from pleura.node.intake.spool import Spool
 from pleura.node.jobs import queue
@@ -51,6 +51,7 @@ def examine(settings: Settings) -> Iterator[CheckResult]:
         yield (result := _run(subject, check))
         if subject == "database" and result.healthy and _has_database(settings):
             yield _workers(settings)
+            yield _withdrawals(settings)
 
 
 def _run(subject: str, check: Callable[[], str | None]) -> CheckResult:
@@ -142,3 +143,13 @@ def _workers(settings: Settings) -> CheckResult:
         if not alive and count_jobs(session, OPEN):
             faults.append("Jobs are waiting, and no worker is ready; start `pleura serve` or `pleura worker`.")
     return CheckResult("workers", not faults, " ".join(faults) or f"{len(alive)} ready")
+
+
+def _withdrawals(settings: Settings) -> CheckResult:
+    with closing(Database(settings)) as database, database.read() as session:
+        faults = [
+            f"{problem['title']}. {problem['detail']}"
+            for name in settings.effective_destinations
+            for problem in problems.of_withdrawals(session, name)
+        ]
+    return CheckResult("withdrawals", not faults, " ".join(faults) or "none was refused in the last week")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from pleura.node.export.wording import duration
@@ -46,15 +46,8 @@ def _of_peers(session: Session, health: Health) -> Iterator[HealthProblem]:
     for each in health["destinations"]:
         if each["error"]:
             yield _problem(Area.DESTINATIONS, f"Destination {each['name']} is failing", _sentence(each["error"]))
-        rejected = select(Delivery).filter_by(state=TransferState.REJECTED, destination=each["name"])
-        rejected = rejected.where(Delivery.due_at >= now() - RECENT).order_by(Delivery.due_at.desc())
-        # A withdrawal cancels the rest of its job's deliveries, so these are the ones that were to take it back.
-        of_withdrawn = session.scalars(rejected.join(Job).where(Job.withdrawn_at.is_not(None)))
-        if kept := [delivery for delivery in of_withdrawn if not delivery.notice]:
-            jobs = f"job {kept[0].job_id}" + (f" and {len(kept) - 1} more" if kept[1:] else "")
-            title = f"Destination {each['name']} may still show the withdrawn result of {jobs}"
-            yield _problem(Area.DESTINATIONS, title, f"{_sentence(kept[0].error)} Retry the job, or remove it there.")
-        if (latest := session.scalar(rejected.limit(1))) and latest not in kept:
+        yield from of_withdrawals(session, each["name"])
+        if (latest := session.scalar(_rejected_by(each["name"]).limit(1))) and not _is_withdrawal(latest):
             title = f"Destination {each['name']} rejected part of job {latest.job_id}"
             yield _problem(Area.DESTINATIONS, title, _sentence(latest.error))
     for archive in health["archives"]:
@@ -62,6 +55,25 @@ def _of_peers(session: Session, health: Health) -> Iterator[HealthProblem]:
             yield _problem(Area.ARCHIVES, f"Archive {archive['name']} is failing", _sentence(archive["error"]))
     if (syslog := health["syslog"]) and syslog["error"]:
         yield _problem(Area.AUDIT, "The audit trail can't be forwarded", _sentence(syslog["error"]))
+
+
+def of_withdrawals(session: Session, destination: str) -> Iterator[HealthProblem]:
+    """Yield a problem if the destination has lately refused to take a withdrawn result back."""
+    of_withdrawn = session.scalars(_rejected_by(destination).join(Job).where(Job.withdrawn_at.is_not(None)))
+    if kept := [*filter(_is_withdrawal, of_withdrawn)]:
+        jobs = f"job {kept[0].job_id}" + (f" and {len(kept) - 1} more" if kept[1:] else "")
+        title = f"Destination {destination} may still show the withdrawn result of {jobs}"
+        yield _problem(Area.DESTINATIONS, title, f"{_sentence(kept[0].error)} Retry the job, or remove it there.")
+
+
+def _rejected_by(destination: str) -> Select[Delivery]:
+    rejected = select(Delivery).filter_by(state=TransferState.REJECTED, destination=destination)
+    return rejected.where(Delivery.due_at >= now() - RECENT).order_by(Delivery.due_at.desc())
+
+
+def _is_withdrawal(rejected: Delivery) -> bool:
+    """A withdrawal cancels the rest of its job's deliveries, so any that is left was to take the result back."""
+    return bool(rejected.job.withdrawn_at) and not rejected.notice
 
 
 def _of_senders(health: Health) -> Iterator[HealthProblem]:

@@ -106,7 +106,10 @@ def record_attempt(session: Session, delivery: Delivery, state: TransferState, e
     delivery.attempts += 1
     if state is TransferState.DONE:
         delivery.state, delivery.error, delivery.finished_at = state, "", now()
-        job.record("delivered", _describe(delivery), actor=NODE)
+        if delivery.item == "deletion":
+            job.record("deleted", f"its objects in {delivery.destination}", actor=NODE)
+        else:
+            job.record("delivered", _describe(delivery), actor=NODE)
     elif delivery.state is TransferState.CANCELLED:  # It was cancelled while it was being sent.
         return
     elif state is TransferState.REJECTED:

@@ -1,6 +1,7 @@
 """Turns what someone typed into conditions on the search index."""
 
 import re
+from itertools import takewhile
 
 from sqlalchemy import ColumnElement, or_, select
 
@@ -9,13 +10,17 @@ from pleura.node.storage.search_text import NAME_MARK, spellings, words_of
 from pleura.node.storage.tables import Job, SearchEntry, Series, Study
 
 _JOB_NUMBER = re.compile(r"(?:job *)?#? *([1-9][0-9]{0,17})", re.IGNORECASE)
+_TITLE = re.compile(r"(?:mrs?|ms|miss|mx|dr|prof)\.?")
 _DECIMAL = re.compile(r"[0-9]{1,2}\.[0-9]+[a-z]*")
 
 
 def conditions(search: str) -> list[ColumnElement[bool]]:
     """Return the conditions that a job must all meet. An empty search has none."""
     if not (number := job_number(search)):
-        return [_has(word) for word in dict.fromkeys(_words(search))]
+        titles, words = _words(search)
+        # "MR" may as well belong to an accession number or a description, so it is passed over only beside a name.
+        in_name = [_starts_name(word) for word in words if spellings(word)] if titles else []
+        return [*(or_(_has(title), *in_name) for title in titles), *map(_has, dict.fromkeys(words))]
     is_that_job = SearchEntry.id == number
     return [is_that_job | _contains(str(number)) if search.strip().isdecimal() else is_that_job]
 
@@ -26,15 +31,18 @@ def job_number(search: str) -> int | None:
     return int(numbered[1]) if numbered else None
 
 
-def _words(search: str) -> list[str]:
-    """Take names such as "garcia-lopez" apart, and leave out loose punctuation.
+def _words(search: str) -> tuple[list[str], list[str]]:
+    """Return the leading titles, and the other words. Names such as "garcia-lopez" are taken apart.
 
-    Initials are left out beside two whole words, since a scanner seldom has the middle name of "John Q. Doe".
+    Loose punctuation is left out. So are initials beside two whole words, since a scanner seldom has the middle name
+    of "John Q. Doe".
     """
     typed = words_of(search)
     words = [part for word in typed for part in _parts(word) if spellings(part)]
+    titles = list(takewhile(_TITLE.fullmatch, words[:-1]))
+    del words[: len(titles)]
     whole = [word for word in words if not _is_initial(word) and not re.fullmatch("[a-z]", word)]
-    return (whole if len(whole) > 1 else words) or typed
+    return titles, (whole if len(whole) > 1 else words) or typed
 
 
 def _parts(word: str) -> list[str]:
@@ -50,7 +58,7 @@ def _has(word: str) -> ColumnElement[bool]:
     if _DECIMAL.fullmatch(word) or not spellings(word):
         in_text = _contains(word)
     elif _is_initial(word):
-        in_text = _contains(*(NAME_MARK + each for each in spellings(word)))
+        in_text = _starts_name(word)
     else:
         in_text = _contains(*spellings(word))
     if not is_uid(word):
@@ -58,6 +66,10 @@ def _has(word: str) -> ColumnElement[bool]:
     jobs = select(Job.id).join(Series)
     by_uid = jobs.where(Series.uid == word).union(jobs.join(Study).where(Study.uid == word))
     return in_text | SearchEntry.id.in_(by_uid)
+
+
+def _starts_name(word: str) -> ColumnElement[bool]:
+    return _contains(*(NAME_MARK + each for each in spellings(word)))
 
 
 def _contains(*alternatives: str) -> ColumnElement[bool]:

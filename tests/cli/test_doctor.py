@@ -1,3 +1,5 @@
+import json
+
 from typer.testing import CliRunner
 
 from pleura.cli import app
@@ -5,7 +7,9 @@ from pleura.node.health import heartbeats
 from pleura.node.storage.tables import Worker
 from tests.emulated_gpu import emulated_gpu
 from tests.node.damage import zero_table
+from tests.node.delivery.receivers import MllpServer
 from tests.node.harness import SteppedNode, chest
+from tests.node.reviewing import withdraw
 from tests.programs import free_port
 
 
@@ -51,6 +55,20 @@ def test_a_lack_of_workers_is_a_fault_once_jobs_wait_or_one_has_died(tmp_path, m
     assert workers() == (0, "2 ready")
     heartbeats.end(node.database, Worker.name == "two", "it was killed")
     assert workers() == (1, "The worker on ct (cpu) is down: it was killed.")
+
+
+def test_a_withdrawal_that_a_destination_refused_is_a_fault(tmp_path, monkeypatch):
+    for check in ("_device", "_weights"):
+        monkeypatch.setattr(f"pleura.node.doctor.{check}", lambda _: "not run")
+    with MllpServer() as ris:
+        node, ris.answers = SteppedNode(tmp_path, destinations={"ris": ris.settings}), ["AA", "AE"]
+        environment = {"PLEURA_SPOOL__MIN_FREE_GB": "0", "PLEURA_DESTINATIONS": json.dumps({"ris": ris.settings})}
+        node.run(chest())
+        assert doctor(tmp_path, **environment)[0] == 0
+        withdraw(node, 1)
+        node.deliver()
+    line = doctor(tmp_path, **environment)[1]["withdrawals"]
+    assert line.startswith("FAIL withdrawals: Destination ris may still show the withdrawn result of job 1.")
 
 
 def test_an_old_driver_and_a_damaged_database_are_found(tmp_path, monkeypatch):

@@ -119,9 +119,13 @@ def test_a_second_node_on_the_same_folder_is_told_so(node):
 
 def test_the_demo_shows_the_phantoms_effusion_and_where_the_results_are(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    demo = subprocess.run([PLEURA, "demo"], capture_output=True, text=True, env=environment, timeout=600)
+    demo = subprocess.run(
+        [PLEURA, "demo", "--wait"], input="\n", capture_output=True, text=True, env=environment, timeout=600
+    )
     assert (demo.returncode, demo.stderr) == (0, "")
     (results,) = tmp_path.glob("pleura-demo-*/results")
     assert "Pleural effusion" in demo.stdout
     assert str(results) in demo.stdout
+    secret = (results.parent / "link").read_text().partition("#")[2].strip()
+    assert (secret in demo.stdout, f"pleura link --data-dir {results.parent}" in demo.stdout) == (False, True)
     assert sorted(path.name for path in results.glob("*/*/*")) == ["result.json", "seg.dcm", "sr.dcm", "summary.dcm"]

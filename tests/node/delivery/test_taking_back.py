@@ -1,12 +1,14 @@
 import subprocess
+from xml.etree.ElementTree import fromstring
 
 import pytest
 from pydantic import ValidationError
-from sqlalchemy import update
+from sqlalchemy import select, update
 
+from pleura.node.audit.messages import audit_message
 from pleura.node.jobs import actions, review
 from pleura.node.jobs.retention import delete_expired
-from pleura.node.storage.tables import Delivery, now
+from pleura.node.storage.tables import Delivery, Event, Study, now
 from tests.node.harness import SteppedNode, chest, encoded
 from tests.node.jobs.test_withdrawal import take_back
 from tests.programs import Orthanc, program
@@ -117,6 +119,9 @@ def test_orthanc_loses_only_pleuras_old_objects_even_after_an_outage(tmp_path, o
     node_with(tmp_path, orthanc, "orthanc", take_back="deletion").deliver()
     assert [each.Modality for each in orthanc.datasets()] == ["CT", "CT"]
     assert node.states() == ["done", "withdrawn"]
+    deletion = node.database.column(select(Event).order_by(Event.id))[-1]
+    what = fromstring(audit_message(deletion, Study(uid="1.2", patient_id="P"), "here"))[0]
+    assert (what.get("EventActionCode"), what[0].get("csd-code")) == ("D", "110103")
 
 
 def test_nothing_is_taken_back_unless_the_destination_opts_in(tmp_path, orthanc):

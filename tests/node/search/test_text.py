@@ -6,21 +6,21 @@ from pleura.node.search import queries
 from tests.node.harness import SteppedNode, chest
 
 FOUND_BY = {
-    "O'Brien^Pat": ["obrien", "O\u2019Brien", "o\u02bcbrien", "O\u00b4Brien", "o brien"],
+    "O'Brien^Pat": ["obrien", "O\u2019Brien", "o\u02bcbrien", "O\u00b4Brien", "o brien", "Mr O'Brien"],
     "D\u2019Arcy^Liz": ["d'arcy", "darcy"],
     "Sørensen^Åse": ["sorensen", "Soerensen Aase", "SØRENSEN"],
     "Wałęsa^Lech": ["walesa"],
     "Nguyễn^Đức": ["duc", "nguyen đức"],
     "Y\u0131lmaz^İpek": ["yilmaz", "YILMAZ IPEK"],
     "Doe^John": ["Doe, J.", "John Q. Doe", "John Q Doe", "J.Doe", "Doe - John"],
-    "Doe^Carl": ["Doe, C."],
+    "Doe^Carl": ["Doe, C.", "Mr C. Doe"],
     "García López^Ana": ["garcia-lopez", "garcialopez"],
     "Ortega^Ruiz^Eva": ["ortega-ruiz"],
     "Smith-Jones^Amy": ["smithjones", "smith jones"],
     "van der Berg^Jan": ["vanderberg"],
-    "Müller^Uwe": ["mueller", "muller", "Mu\u0308ller"],
+    "Müller^Uwe": ["mueller", "muller", "Mu\u0308ller", "Prof. Dr.Müller"],
     "SCHROEDER^UTE": ["Schröder"],
-    "Smith^Anna": ["smith anna"],
+    "Smith^Anna": ["smith anna", "Dr Smith Anna"],
     "Berg^Hanna": ["hanna"],
     "Иванов^Андрей": ["иванов", "АНДРЕЙ", "ivanov"],
     "Ivanenko^Olga": ["ivanenko"],
@@ -32,7 +32,7 @@ FOUND_BY = {
 }
 OTHERS = [
     ({"AccessionNumber": "CT-24-0005"}, ["ct240005", "CT 24 0005", "ct-24-0005", "ct.24.0005"]),
-    ({"AccessionNumber": "MR250017"}, ["MR-25-0017"]),
+    ({"AccessionNumber": "MR250017"}, ["MR-25-0017", "MR chest"]),
     ({"PatientID": "0010.2231"}, ["00102231", "0010.2231"]),
     ({"SeriesDescription": "Thorax 1.0 B30f"}, ["1.0", "thorax b30f"]),
 ]

@@ -32,10 +32,11 @@ def test_a_result_is_withdrawn_and_its_patient_erased_on_the_page(serve, page):
     node.run(chest(PatientID="P-1", AccessionNumber="A1"))
     node.send(chest(PatientID="P-1", AccessionNumber=MARKUP[:16])[:1])
     page.goto(f"{node.url}/jobs/1")
+    expect(page.locator("#copy-impression")).to_be_visible()
     page.locator("#withdraw").click()
     page.keyboard.type(f"{MARKUP}\n")
     expect(page.locator("#notices")).to_contain_text(MARKUP)
-    expect(page.locator("#withdraw")).to_have_count(0)
+    expect(page.locator("#withdraw, #copy-impression")).to_have_count(0)
 
     page.locator("#erase").click()
     dialog = page.locator("#erase-dialog")
