@@ -67,7 +67,8 @@ def left_ml(job):
 
 def shown_hu(node, job):
     slices = SliceCache(node.database, node.spool).slices(job["id"])
-    return np.array([slices.pixels(index) % 2**HU_BITS for index in reversed(range(len(slices)))], int) - 1024
+    packed = [slices.pixels("axial", index)[0] for index in reversed(range(SLICES))]
+    return np.array(packed, int) % 2**HU_BITS - 1024
 
 
 @pytest.fixture
