@@ -1,8 +1,14 @@
+import gc
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through every imported library again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

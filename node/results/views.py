@@ -16,6 +16,7 @@ from pleura.node.results.orientation import Plane
 from pleura.node.results.painting import paint
 
 SAMPLE_MM = 0.8
+"""A picture is read at this spacing and then enlarged, or at half of the source's pixel if that is coarser."""
 MARGIN_MM = 28
 """About the thickness of the chest wall."""
 
@@ -53,10 +54,11 @@ class View:
 
     def _sample(self, volume: Volume, labels: LabelMap, shown: Sequence[Label]) -> tuple[NDArray, NDArray]:
         """Linear interpolation of the HU and of each label's mask, which smooths the steps between thick slices."""
+        sample_mm = max(SAMPLE_MM, min(volume.grid.pixel_mm) / 2)
         across, down = (
             ((np.arange(count) + 0.5) / count - 0.5) * pixels * self.pixel_mm
             for pixels in self.size
-            for count in [round(pixels * min(1, self.pixel_mm / SAMPLE_MM))]
+            for count in [round(pixels * min(1, self.pixel_mm / sample_mm))]
         )
         # Each coordinate varies along one side of the picture at most, so none needs an array of the picture's size.
         coordinates_mm = (
