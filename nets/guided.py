@@ -56,9 +56,8 @@ class SideRun:
 
     def run(self, crop: Crop) -> None:
         slices, rows, columns = crop
-        self.probability[slices, rows, columns] = self.model.run_batch(self.hu[:, rows, columns], slices)[
-            :, 0
-        ].sigmoid()
+        logits = self.model.run_batch(self.hu[:, rows, columns], slices)
+        self.probability[slices, rows, columns] = logits[:, 0].sigmoid()
 
 
 def draw(volume: Volume, models: Sequence[Model], anatomy: Anatomy, progress: ProgressCallback) -> list[SoftMask]:
@@ -112,19 +111,20 @@ def _combine(side: SideRun, anatomy: Anatomy) -> list[SoftMask]:
     """Average the two networks. Where the structure has a doubtful counterpart, that gets what they disagree on."""
     structure, resampler, on_side = side.model.card.structure.draws, side.resampler, anatomy.side == side.sign
     description = STRUCTURES[structure]
+
+    def mask(of: Structure, probability: Tensor) -> SoftMask:
+        return SoftMask(of, resampler, probability.mul_(side.sign)).without_small_parts()
+
     fine = side.probability.mul_(resampler.transfer(on_side.float(), anatomy.resampler))
-    probabilities = {structure: fine}
-    if description.anatomy_weight or description.doubtful:
-        coarse = resampler.transfer(anatomy.probabilities[structure] * on_side, anatomy.resampler)
-        probabilities[structure] = fine.lerp(coarse, description.anatomy_weight)
-        if description.doubtful:
-            first, second = ((each > 0.5).cpu().numpy() for each in (fine, coarse))
-            disputed = _disputed_parts(first, second, description.least_agreement)
-            probabilities[structure].masked_fill_(torch.from_numpy(disputed).to(fine.device), 0)
-            probabilities[description.doubtful] = torch.maximum(fine, coarse)
-    return [
-        SoftMask(name, resampler, each.mul_(side.sign)).without_small_parts() for name, each in probabilities.items()
-    ]
+    if not description.anatomy_weight and not description.doubtful:
+        return [mask(structure, fine)]
+    coarse = resampler.transfer(anatomy.probabilities[structure] * on_side, anatomy.resampler)
+    mean = fine.lerp(coarse, description.anatomy_weight)
+    if not description.doubtful:
+        return [mask(structure, mean)]
+    first, second = ((each > 0.5).cpu().numpy() for each in (fine, coarse))
+    mean.masked_fill_(torch.from_numpy(_disputed_parts(first, second, description.least_agreement)).to(mean.device), 0)
+    return [mask(structure, mean), mask(description.doubtful, torch.maximum(fine, coarse))]
 
 
 def _disputed_parts(fine: np.ndarray, coarse: np.ndarray, least_dice: float) -> np.ndarray:

@@ -21,9 +21,8 @@ def fft_attention(query: Tensor, key: Tensor, value: Tensor, cross_band: Tensor,
     """
     height, width = query.shape[-2:]
     masks = fft_masks(height, width, key.device)
-    q, k, v = torch.view_as_real(torch.fft.rfft2(torch.stack([query, key, value]), norm="forward")).flatten(3)[
-        :, :, None
-    ]
+    spectra = torch.fft.rfft2(torch.stack([query, key, value]), norm="forward")
+    q, k, v = torch.view_as_real(spectra).flatten(3)[:, :, None]
     scores = (q * masks) @ k.mT
     if sharpness is None:
         scores = scores / query.shape[1] ** 0.5

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select
 
-from pleura.nets.labels import LabelMap
+from pleura.nets.labels import Label, LabelMap
 from pleura.nets.volume import Volume
 from pleura.node.analysis import Analysis, analyse
 from pleura.node.findings import Findings
@@ -93,11 +93,15 @@ class MeasuredSeries:
                 return each
         raise Refusal(IMAGES_CHANGED.format(self.result.id))
 
+    def labels_in(self, seg: DrawnSeg) -> tuple[LabelMap, set[Label]]:
+        """Return the SEG's label map on this series' voxels, and the segments that it speaks for."""
+        return seg.labels(self.candidate.grid, cache(lambda: self.candidate.load().volume))
+
     def checksums(self, result: Job) -> dict[str, Any]:
         """Return the checksums of the segments of one of the series' results. Earlier releases stored none."""
         if result.outline_checksums is not None or not (seg := self._file(result, "seg.dcm")):
             return result.outline_checksums or {}
-        labels, segments = DrawnSeg(seg).labels(self.candidate.grid, lambda: self.candidate.load().volume)
+        labels, segments = self.labels_in(DrawnSeg(seg))
         return Outlines.of(labels).checksums(segments)
 
     def shown_labels(self, result: Job) -> LabelMap | None:
@@ -106,7 +110,7 @@ class MeasuredSeries:
             labels = Outlines.from_bytes(stored.read_bytes()).labels()
             return Findings.from_json(result.result or {}).keep_reported(labels)
         seg = self._file(result, "seg.dcm")  # Earlier releases stored no label map.
-        return DrawnSeg(seg).labels(self.candidate.grid, lambda: self.candidate.load().volume)[0] if seg else None
+        return self.labels_in(DrawnSeg(seg))[0] if seg else None
 
     def measure(self, segmenter: CheckedSegmenter, correction: Correction | None = None) -> Remeasured:
         """Measure the result's outlines, with `correction` applied to them. Raises `Refusal` or `DamagedImages`.

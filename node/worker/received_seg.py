@@ -5,7 +5,6 @@ The SEG's own job only says what became of it. The new result comes from the job
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from sqlalchemy import select
@@ -86,7 +85,7 @@ class _ReceivedSeg:
         result, candidate = measured.result, measured.candidate
         if seg.frame_of_reference_uid != candidate.slices[0].image.frame_of_reference_uid:
             raise Refusal(f"The SEG has another Frame of Reference than the series of job {result.id}; draw on that.")
-        labels, stated = seg.labels(candidate.grid, cache(lambda: candidate.load().volume))
+        labels, stated = measured.labels_in(seg)
         drawn, shown = Outlines.of(labels).checksums(stated), measured.checksums(result)
         differing = {each for each in stated if drawn.get(SEGMENTS[each].name) != shown.get(SEGMENTS[each].name)}
         outdated = differing & self._outlines_replaced_since(measured, drawn)

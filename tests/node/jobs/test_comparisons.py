@@ -102,13 +102,19 @@ def test_a_replacement_keeps_a_readers_outlines_and_claims_no_acceptance(tmp_pat
         assert queries.next_unreviewed(session, 3) == 4, "a destination that waits for acceptance needs a reader"
 
 
-def test_accepting_a_prior_of_other_weights_restates_the_later_report(tmp_path):
-    node = SteppedNode(tmp_path)
+def across_new_weights(folder):
+    """A node that measured a prior, and then a new study with other weights. Also returns the prior's job."""
+    node = SteppedNode(folder)
     (before,) = node.run(study(SMALL, 30))
     volume, labels = small_phantom(SMALL)
     node.segmenter = PhantomLabels([small_phantom(LARGE), (volume, thinner(labels))])
     node.segmenter.versions = NEW_WEIGHTS
     node.run(study(LARGE, 0))
+    return node, before
+
+
+def test_accepting_a_prior_of_other_weights_restates_the_later_report(tmp_path):
+    node, before = across_new_weights(tmp_path)
     settle(node)
     node.ask(lambda session, job, actor: review.accept(session, job, "anna", actor), 1)
     *_, restated = settle(node, quiet_s=3600)
@@ -117,12 +123,7 @@ def test_accepting_a_prior_of_other_weights_restates_the_later_report(tmp_path):
 
 
 def test_new_weights_measure_the_prior_again_and_send_nothing_for_it(tmp_path):
-    node = SteppedNode(tmp_path)
-    (before,) = node.run(study(SMALL, 30))
-    volume, labels = small_phantom(SMALL)
-    node.segmenter = PhantomLabels([small_phantom(LARGE), (volume, thinner(labels))])
-    node.segmenter.versions = NEW_WEIGHTS
-    node.run(study(LARGE, 0))
+    node, before = across_new_weights(tmp_path)
     prior, new = settle(node)
     assert new["result"]["prior_method"] == "measured_again"
     assert 0 < new["result"]["left"]["prior_effusion_ml"] < before["result"]["left"]["effusion_ml"]
